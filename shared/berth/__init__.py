@@ -1,0 +1,1 @@
+"""Berth's library. `berth.client` is public; every other module is internal."""
