@@ -1,0 +1,1 @@
+"""Berth and the servers that it needs, as processes on this machine."""

@@ -1,0 +1,42 @@
+"""Installs conda-forge packages: `python -m berth_cli.local.conda PREFIX SPEC...`.
+
+Progress goes to standard error, and the cause of a failure to standard output.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+import rattler
+
+
+async def install(prefix: Path, specs: list[str]) -> None:
+    downloads = prefix.parent / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    megabytes = sum(record.size or 0 for record in records) // 1_000_000
+    print(f"  {megabytes} MB from conda-forge", file=sys.stderr)
+    await rattler.install(
+        records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty()
+    )
+
+
+def main() -> int:
+    try:
+        asyncio.run(install(Path(sys.argv[1]), sys.argv[2:]))
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # The installer's errors share no other base class.
+        print(" ".join(str(error).split()), flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # The installer's threads can outlive the interpreter and crash an ordinary exit.
+    os._exit(main())

@@ -1,0 +1,63 @@
+"""Ports on loopback, and asking a local server whether it is ready."""
+
+import http.client
+import random
+import socket
+import ssl
+from collections import deque
+from collections.abc import Mapping
+
+LOOPBACK = "127.0.0.1"
+_PROBE_TIMEOUT_S = 2
+# Below the range that the kernel gives to outgoing connections, one of which could otherwise
+# take a server's port while it restarts.
+_PORTS = range(15_000, 30_000)
+_PORT_TRIES_MAX = 1_000
+_handed_out: deque[int] = deque(maxlen=1_000)
+
+
+def port_is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((LOOPBACK, port))
+        except OSError:
+            return False
+    return True
+
+
+def free_port() -> int:
+    """A port that nothing listens on, and that this process has not lately been given."""
+    for port in random.SystemRandom().sample(_PORTS, _PORT_TRIES_MAX):
+        if port not in _handed_out and port_is_free(port):
+            _handed_out.append(port)
+            return port
+    raise OSError(f"no free port on {LOOPBACK}")
+
+
+def answers_ok(
+    port: int,
+    path: str,
+    tls: ssl.SSLContext | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> bool:
+    connection = (
+        http.client.HTTPSConnection(LOOPBACK, port, timeout=_PROBE_TIMEOUT_S, context=tls)
+        if tls
+        else http.client.HTTPConnection(LOOPBACK, port, timeout=_PROBE_TIMEOUT_S)
+    )
+    try:
+        connection.request("GET", path, headers=headers or {})
+        return connection.getresponse().status == http.HTTPStatus.OK
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
+
+
+def greets_with(port: int, greeting: bytes) -> bool:
+    try:
+        with socket.create_connection((LOOPBACK, port), _PROBE_TIMEOUT_S) as connection:
+            return connection.recv(len(greeting)) == greeting
+    except OSError:
+        return False

@@ -1,0 +1,113 @@
+"""Finds the programs that Berth runs locally, and fetches those that are missing."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import platformdirs
+
+from berth.errors import UnavailableError
+from berth_cli.local import debian
+from berth_cli.local.child import last_line
+
+# Exact, because the scheduler's reason strings change between patch releases.
+KUBERNETES_VERSION = "1.34.3"
+# A data directory can be read only by the major version that wrote it.
+POSTGRES_MAJOR = "18"
+
+_KUBERNETES = f"kubernetes-{KUBERNETES_VERSION}"
+_POSTGRES = f"postgresql-{POSTGRES_MAJOR}"
+_CONDA_SPECS = {
+    _KUBERNETES: [f"kubernetes-{part}=={KUBERNETES_VERSION}" for part in ("server", "client")],
+    _POSTGRES: [f"postgresql {POSTGRES_MAJOR}.*"],
+    "etcd": ["etcd"],
+}
+_GROUPS = {
+    "kube-apiserver": _KUBERNETES,
+    "kube-controller-manager": _KUBERNETES,
+    "kube-scheduler": _KUBERNETES,
+    "kubectl": _KUBERNETES,
+    "etcd": "etcd",
+    "initdb": _POSTGRES,
+    "openssl": _POSTGRES,
+    "postgres": _POSTGRES,
+    "psql": _POSTGRES,
+}
+
+
+def find(program: str) -> Path:
+    """The path of a program, which is fetched first if need be."""
+    if program == "nats-server":
+        return _find_nats_server()
+    group = _GROUPS[program]
+    return _fetch_once(group, partial(_fetch_from_conda, group)) / "bin" / program
+
+
+def cache_dir() -> Path:
+    if chosen := os.environ.get("BERTH_CACHE_DIR"):
+        return Path(chosen).absolute()
+    # Under root, Postgres runs as another user, who cannot enter root's home.
+    if os.geteuid() == 0:
+        return platformdirs.site_cache_path("berth")
+    return platformdirs.user_cache_path("berth")
+
+
+def _find_nats_server() -> Path:
+    if installed := shutil.which("nats-server"):
+        return Path(installed)
+    try:
+        prefix = _fetch_once("nats-server", partial(debian.unpack, "nats-server"))
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"nats-server is not on PATH, and {error}. Install it with your package manager "
+            "(for example `brew install nats-server`) or from https://nats.io/download"
+        ) from error
+    return next(prefix.glob("usr/*bin/nats-server"))
+
+
+def _fetch_once(group: str, fetch: Callable[[Path], None]) -> Path:
+    """A prefix counts only once it is marked, so an interrupted fetch starts again."""
+    cache = cache_dir()
+    prefix = cache / group
+    marker = prefix / ".complete"
+    try:
+        if marker.exists():
+            return prefix
+        _make_readable_folder(cache)
+        with (cache / f"{group}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not marker.exists():
+                print(f"Fetching {group} into {cache} (first run only)", file=sys.stderr)
+                shutil.rmtree(prefix, ignore_errors=True)
+                fetch(prefix)
+                marker.touch()
+    except OSError as error:
+        raise UnavailableError(
+            f"cannot keep programs in {cache}: {error.strerror}; "
+            "set BERTH_CACHE_DIR to another folder"
+        ) from error
+    return prefix
+
+
+def _make_readable_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_readable_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
+
+
+def _fetch_from_conda(group: str, prefix: Path) -> None:
+    # Its own process gets its own umask, and takes the installer's threads with it as it ends.
+    command = [sys.executable, "-m", "berth_cli.local.conda", str(prefix), *_CONDA_SPECS[group]]
+    with tempfile.TemporaryFile("w+") as failure:
+        if subprocess.run(command, stdout=failure, umask=0o022).returncode != 0:
+            failure.seek(0)
+            raise UnavailableError(
+                f"cannot fetch {group} from conda-forge: {last_line(failure.read())}"
+            )

@@ -1,0 +1,73 @@
+"""The servers of `berth up`, each with its state and its log in one folder."""
+
+import subprocess
+import uuid
+
+import psycopg
+
+from berth_cli.local import programs
+from berth_cli.local.control_plane import Etcd, KubeApiServer
+from berth_cli.local.nats_server import NatsServer
+from berth_cli.local.postgres_server import PostgresServer
+from tests.rig.kube import RigClient
+
+
+class Nats(NatsServer):
+    def __init__(self, folder):
+        super().__init__(folder, logs=folder)
+
+
+class Postgres(PostgresServer):
+    def __init__(self, folder):
+        super().__init__(folder, logs=folder)
+
+    def create_database(self):
+        """The URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url_of(name)
+
+
+class ApiServer(KubeApiServer):
+    """etcd and kube-apiserver, with no controllers. `stop` and `start` leave etcd running.
+
+    `token`, and `client_cert_file` with `client_key_file`, are both an administrator's.
+    """
+
+    def __init__(self, folder, flags=()):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.kubeconfig = folder / "kubeconfig"
+        self.client_cert_file = folder / "client.crt"
+        self.client_key_file = folder / "client.key"
+        self._sign_client_certificate()
+        self.etcd = Etcd(folder, logs=folder)
+        flags = [
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--client-ca-file={self.client_cert_file}",
+            *flags,
+        ]
+        super().__init__(folder, folder, self.etcd, flags=flags)
+
+    def __enter__(self):
+        self.etcd.start()
+        try:
+            self.start()
+        except BaseException:
+            self.etcd.kill()
+            raise
+        self.write_kubeconfig(self.kubeconfig)
+        self.client = RigClient(self.url, self.token, self.ca_file)
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.stop()
+        self.etcd.kill()
+
+    def _sign_client_certificate(self):
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        subject = ["-subj", "/O=system:masters/CN=certificate-holder"]
+        files = ["-keyout", self.client_key_file, "-out", self.client_cert_file]
+        command = [programs.find("openssl"), *request.split(), *subject, *files]
+        subprocess.run(command, check=True, capture_output=True)
