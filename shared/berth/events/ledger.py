@@ -1,0 +1,123 @@
+"""The fold of the log: which objects exist, and where each decision stands.
+
+A decision is *open* from `Decided` until `Announced`: the binder has work to do for it.
+A pod's latest decision *stands* until the pod is seen on a node, ends or is removed, or until
+that decision's bind fails. A standing decision with a node is a reservation. No timer ends one.
+"""
+
+from collections import defaultdict
+from typing import cast
+
+from berth.events.types import (
+    Announced,
+    BindFinished,
+    Changed,
+    Checkpoint,
+    Configured,
+    Decided,
+    Event,
+    Listing,
+    OpenDecision,
+    Position,
+    Removed,
+    Synced,
+)
+from berth.model.config import Config
+from berth.model.decision import Decision
+from berth.model.kinds import AnyObject
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.config: Config | None = None
+        self.objects: defaultdict[str, dict[str, AnyObject]] = defaultdict(dict)
+        self.pods = cast(dict[str, Pod], self.objects["Pod"])
+        self.nodes = cast(dict[str, Node], self.objects["Node"])
+        self.standing: dict[str, Decision] = {}
+        """By pod UID."""
+        self.open: dict[str, OpenDecision] = {}
+        """By decision id, oldest first."""
+        self.unbound_count = 0
+        """Placements with no bind result yet."""
+        self._unsynced: set[str] | None = None
+
+    @property
+    def synced(self) -> bool:
+        return self._unsynced is not None and not self._unsynced
+
+    @property
+    def object_count(self) -> int:
+        return sum(len(of_kind) for of_kind in self.objects.values())
+
+    def reserved_node(self, uid: str) -> str | None:
+        decision = self.standing.get(uid)
+        return decision.node if decision else None
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case Changed(changed):
+                self.objects[changed.kind][changed.key] = changed
+                if isinstance(changed, Pod) and (changed.node or changed.finished):
+                    self.standing.pop(changed.uid, None)
+            case Decided():
+                self._decide(event.decision)
+            case BindFinished():
+                self._finish_bind(event)
+            case Announced():
+                self.open.pop(event.decision_id, None)
+            case Removed():
+                self.objects[event.kind].pop(event.key, None)
+                if event.kind == "Pod":
+                    self.standing.pop(event.key, None)
+            case Listing():
+                self._unsynced = {*(self._unsynced or ()), *event.kinds}
+            case Synced() if self._unsynced is not None:
+                self._unsynced.discard(event.kind)
+            case Configured():
+                self.config = event.config
+
+    def _decide(self, decision: Decision) -> None:
+        self.open[decision.id] = OpenDecision(decision)
+        self.unbound_count += decision.node is not None
+        # A reader in log order may already have seen the pod go or land.
+        pod = self.pods.get(decision.pod.uid)
+        if pod is not None and pod.node is None and not pod.finished:
+            self.standing[pod.uid] = decision
+
+    def _finish_bind(self, finished: BindFinished) -> None:
+        entry = self.open.get(finished.decision_id)
+        if entry is None or entry.result is not None:
+            return
+        self.open[finished.decision_id] = OpenDecision(entry.decision, finished)
+        self.unbound_count -= 1
+        standing = self.standing.get(finished.pod_uid)
+        if finished.result == "failed" and standing and standing.id == finished.decision_id:
+            del self.standing[finished.pod_uid]
+
+    def checkpoint(self, as_of: Position) -> Checkpoint:
+        return Checkpoint(
+            as_of,
+            config=self.config,
+            objects=tuple(item for of_kind in self.objects.values() for item in of_kind.values()),
+            unsynced=None if self._unsynced is None else tuple(sorted(self._unsynced)),
+            standing=tuple(self.standing.values()),
+            open=tuple(self.open.values()),
+        )
+
+    @classmethod
+    def restore(cls, checkpoint: Checkpoint | None) -> "Ledger":
+        ledger = cls()
+        if checkpoint is None:
+            return ledger
+        ledger.config = checkpoint.config
+        for item in checkpoint.objects:
+            ledger.objects[item.kind][item.key] = item
+        ledger._unsynced = None if checkpoint.unsynced is None else set(checkpoint.unsynced)
+        ledger.standing = {decision.pod.uid: decision for decision in checkpoint.standing}
+        ledger.open = {entry.decision.id: entry for entry in checkpoint.open}
+        ledger.unbound_count = sum(
+            entry.decision.node is not None and entry.result is None for entry in checkpoint.open
+        )
+        return ledger

@@ -1,0 +1,141 @@
+"""The events. A tag carries its version: a change of meaning takes a new tag, and the old stays.
+
+Each writer has one subject:
+
+    cluster    node-watcher     Listing, Changed, Removed, Synced
+    decisions  scheduling-core  Configured, Decided, Advanced, Checkpoint
+    binds      binder           BinderStarted, BindFinished, Announced
+"""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from berth.errors import InputError
+from berth.model.base import Value
+from berth.model.config import Config
+from berth.model.decision import Decision
+from berth.model.kinds import AnyObject
+
+Subject = Literal["cluster", "topology", "usage", "decisions", "binds"]
+
+
+class Position(NamedTuple):
+    """An event's place in the log."""
+
+    sequence: int
+    offset: int
+
+
+LOG_START = Position(0, 0)
+
+
+class Tagged(Value, frozen=True, tag_field="type"):
+    pass
+
+
+class Listing(Tagged, frozen=True, tag="listing.v1"):
+    """The log's objects of these kinds may be stale until each kind is `Synced`."""
+
+    kinds: tuple[str, ...]
+
+
+class Synced(Tagged, frozen=True, tag="synced.v1"):
+    kind: str
+
+
+class Changed(Tagged, frozen=True, tag="changed.v1"):
+    """An object is new, or differs from its last version in a field of the model."""
+
+    object: AnyObject
+
+
+class Removed(Tagged, frozen=True, tag="removed.v1"):
+    kind: str
+    key: str
+
+
+class CoreEvent(Tagged, frozen=True):
+    as_of: Position
+    """The last event of another writer that the core had folded. It never decreases."""
+
+
+class Configured(CoreEvent, frozen=True, tag="configured.v1"):
+    config: Config
+
+
+class Decided(CoreEvent, frozen=True, tag="decided.v1"):
+    config_hash: str
+    engine_version: str
+    decision: Decision
+
+
+class Advanced(CoreEvent, frozen=True, tag="advanced.v1"):
+    """No later decision rests on a state older than `as_of`."""
+
+
+class OpenDecision(Value, frozen=True):
+    """A decision that the binder has not finished with."""
+
+    decision: Decision
+    result: "BindFinished | None" = None
+
+
+class Checkpoint(CoreEvent, frozen=True, tag="checkpoint.v1"):
+    """Every fact up to `as_of` and every earlier decision, folded."""
+
+    config: Config | None
+    objects: tuple[AnyObject, ...]
+    unsynced: tuple[str, ...] | None
+    standing: tuple[Decision, ...]
+    open: tuple[OpenDecision, ...]
+
+
+class BinderStarted(Tagged, frozen=True, tag="binder-started.v1"):
+    """Fences the previous binder, which may have sent any decision logged before this."""
+
+
+class BindFinished(Tagged, frozen=True, tag="bind-finished.v1"):
+    decision_id: str
+    pod_uid: str
+    time: datetime
+    result: Literal["bound", "failed"]
+    message: str = ""
+
+
+class Announced(Tagged, frozen=True, tag="announced.v1"):
+    """The pod's condition and Event are written: nothing remains to do for the decision."""
+
+    decision_id: str
+
+
+Event = (
+    Listing
+    | Synced
+    | Changed
+    | Removed
+    | Configured
+    | Decided
+    | Advanced
+    | Checkpoint
+    | BinderStarted
+    | BindFinished
+    | Announced
+)
+
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(list[Event])
+
+
+def encode_events(events: list[Event]) -> bytes:
+    return _encoder.encode(events)
+
+
+def decode_events(body: bytes, where: str) -> list[Event]:
+    try:
+        return _decoder.decode(body)
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"{where} cannot be read: {error}. Did a newer version of Berth write it?"
+        ) from error

@@ -1,0 +1,1 @@
+"""Talks to the Kubernetes API server, in raw bytes."""

@@ -1,0 +1,184 @@
+"""Requests to the API server over kept-alive connections, with credentials kept fresh."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from berth.errors import InputError, UnavailableError
+from berth.kube.credentials import Credentials, CredentialSource
+
+JSON = "application/json"
+STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
+
+_CREDENTIALS_MAX_AGE_SECONDS = 30
+_REFUSED_CREDENTIALS_MIN_AGE_SECONDS = 1
+_RETRY_AFTER_MAX_SECONDS = 60
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=5)
+
+
+class Status(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    retry_after_seconds: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def definite(self) -> bool:
+        """False if the request may have taken effect, or may succeed when repeated."""
+        return self.status < 500 and self.status not in (408, 429)
+
+    @property
+    def message(self) -> str:
+        try:
+            message = msgspec.json.decode(self.body, type=Status).message
+        except msgspec.DecodeError:
+            message = self.body[:200].decode(errors="replace").strip()
+        return message or f"status {self.status}"
+
+
+class KubeClient:
+    """An async context manager. No answer, or a refused credential, is an UnavailableError."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        self._source = CredentialSource(kubeconfig)
+        self._credentials: Credentials | None = None
+        self._loaded_at = 0.0
+        self._refused = False
+        self._loading = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compression costs both sides more time than it saves inside a cluster.
+            skip_auto_headers=["Accept-Encoding"],
+            headers={"User-Agent": "berth", "Accept": JSON},
+            read_bufsize=2**20,
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def check(self) -> None:
+        """Raise unless the API server answers and lets us list pods."""
+        await self.get("/api/v1/pods", {"limit": "1"})
+
+    async def get(self, path: str, params: Mapping[str, str] | None = None) -> bytes:
+        reply = await self.request("GET", path, params=params)
+        if not reply.ok:
+            raise self.refusal(f"GET {path}", reply)
+        return reply.body
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+    ) -> Reply:
+        """Send `body` as JSON. The caller judges the status."""
+        async with self.open(method, path, body, params, content_type) as response:
+            return await read_reply(response)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        timeout: aiohttp.ClientTimeout = _REQUEST_TIMEOUT,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        credentials = await self._current_credentials()
+        headers = {"Content-Type": content_type}
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        try:
+            async with self._session.request(
+                method,
+                URL(credentials.server + path, encoded=True),
+                params=params,
+                data=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                ssl=credentials.tls,
+                server_hostname=credentials.server_name,
+                proxy=credentials.proxy,
+                timeout=timeout,
+                allow_redirects=False,
+            ) as response:
+                if response.status == 401:
+                    self._refused = self._refused or credentials is self._credentials
+                    raise UnavailableError(
+                        f"{self._where} refused the credentials from {self._source.name}"
+                    )
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise UnavailableError(f"cannot reach {self._where}: {_cause(error)}") from error
+
+    def refusal(self, request: str, reply: Reply) -> UnavailableError:
+        return UnavailableError(
+            f"{self._where} answered {request} with {reply.status}: {reply.message}"
+        )
+
+    @property
+    def _where(self) -> str:
+        server = self._credentials.server if self._credentials else "an unknown address"
+        return f"the Kubernetes API server at {server}"
+
+    def _fresh_credentials(self) -> Credentials | None:
+        max_age = (
+            _REFUSED_CREDENTIALS_MIN_AGE_SECONDS if self._refused else _CREDENTIALS_MAX_AGE_SECONDS
+        )
+        return self._credentials if time.monotonic() - self._loaded_at < max_age else None
+
+    async def _current_credentials(self) -> Credentials:
+        if fresh := self._fresh_credentials():
+            return fresh
+        async with self._loading:
+            if fresh := self._fresh_credentials():
+                return fresh
+            try:
+                self._credentials = await asyncio.to_thread(self._source.load, anew=self._refused)
+            except InputError as error:
+                if self._credentials is None:
+                    raise
+                # It was good once, so it is probably being rewritten.
+                raise UnavailableError(str(error)) from error
+            self._loaded_at, self._refused = time.monotonic(), False
+            return self._credentials
+
+
+async def read_reply(response: aiohttp.ClientResponse) -> Reply:
+    retry_after = response.headers.get("Retry-After", "")
+    seconds = min(int(retry_after), _RETRY_AFTER_MAX_SECONDS) if retry_after.isdecimal() else 0
+    return Reply(response.status, await response.read(), seconds)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"its certificate is not trusted ({error.certificate_error})"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        refused = isinstance(error.os_error, ConnectionRefusedError)
+        return "connection refused" if refused else error.os_error.strerror or str(error.os_error)
+    return str(error) or type(error).__name__

@@ -1,0 +1,142 @@
+"""Follows one collection for ever: list in pages, watch, resume, and relist when too far behind."""
+
+import random
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+from msgspec import Raw, Struct, field
+
+from berth.errors import UnavailableError
+from berth.kube.client import KubeClient, Reply, Status, read_reply
+from berth.runtime.health import Health
+from berth.runtime.retry import Backoff
+
+PAGE_SIZE = 500
+_WATCH_SECONDS = (45, 60)
+# A dead connection looks idle, but the server ends every live watch before this.
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=70)
+_GONE = 410
+
+
+class ListStarted(NamedTuple):
+    """What follows, until `ListEnded`, is everything that exists. It may start over."""
+
+
+class ListEnded(NamedTuple):
+    pass
+
+
+class Seen(NamedTuple):
+    json: Raw
+    deleted: bool = False
+
+
+Notice = ListStarted | ListEnded | Seen
+
+
+class _Metadata(Struct, rename="camel"):
+    resource_version: str = ""
+    next_page: str = field(default="", name="continue")
+
+
+class _Versioned(Struct):
+    metadata: _Metadata
+
+
+class _Page(_Versioned):
+    items: list[Raw] | None = None
+
+
+class _WatchEvent(Struct):
+    type: str
+    object: Raw
+
+
+class _ExpiredError(Exception):
+    """The API server no longer holds the changes since our version."""
+
+
+class Follower:
+    def __init__(self, client: KubeClient, path: str, health: Health) -> None:
+        self._client = client
+        self._path = path
+        self._health = health
+        self._version: str | None = None
+        self._retry_after_seconds = 0
+
+    async def notices(self) -> AsyncGenerator[list[Notice]]:
+        """Never ends. While the server is unavailable, `health` says so."""
+        backoff = Backoff()
+        while True:
+            self._retry_after_seconds = 0
+            version_before = self._version
+            try:
+                source = self._list() if self._version is None else self._watch(self._version)
+                async with aclosing(source):
+                    async for notices in source:
+                        yield notices
+            except _ExpiredError:
+                self._version = None
+            except UnavailableError as error:
+                self._health.wait_for(self._path, str(error))
+            except msgspec.DecodeError as error:
+                self._health.wait_for(self._path, f"GET {self._path} gave bad JSON: {error}")
+            if self._version not in (None, version_before):
+                backoff = Backoff()
+            else:
+                await backoff.pause(self._retry_after_seconds)
+
+    async def _list(self) -> AsyncGenerator[list[Notice]]:
+        params = {"limit": str(PAGE_SIZE)}
+        yield [ListStarted()]
+        while True:
+            reply = await self._client.request("GET", self._path, params=params)
+            self._check(reply)
+            page = msgspec.json.decode(reply.body, type=_Page)
+            self._health.clear(self._path)
+            yield [Seen(item) for item in page.items or ()]
+            if not page.metadata.next_page:
+                self._version = page.metadata.resource_version
+                yield [ListEnded()]
+                return
+            params["continue"] = page.metadata.next_page
+
+    async def _watch(self, version: str) -> AsyncGenerator[list[Notice]]:
+        params = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(random.randint(*_WATCH_SECONDS)),
+        }
+        opened = self._client.open("GET", self._path, params=params, timeout=_WATCH_TIMEOUT)
+        async with opened as response:
+            if response.status != 200:
+                self._check(await read_reply(response))
+            self._health.clear(self._path)
+            unfinished = b""
+            async for data in response.content.iter_any():
+                *lines, unfinished = (unfinished + data).split(b"\n")
+                events = [msgspec.json.decode(line, type=_WatchEvent) for line in lines if line]
+                failure = events.pop() if events and events[-1].type == "ERROR" else None
+                if events:
+                    last = msgspec.json.decode(events[-1].object, type=_Versioned)
+                    self._version = last.metadata.resource_version
+                    yield [
+                        Seen(event.object, deleted=event.type == "DELETED")
+                        for event in events
+                        if event.type != "BOOKMARK"
+                    ]
+                if failure:
+                    status = msgspec.json.decode(failure.object, type=Status)
+                    self._check(Reply(status.code, bytes(failure.object)))
+
+    def _check(self, reply: Reply) -> None:
+        # A server restored from a backup has never reached our version, and may never.
+        if reply.status == _GONE or (not reply.ok and b"ResourceVersionTooLarge" in reply.body):
+            raise _ExpiredError
+        if not reply.ok:
+            self._retry_after_seconds = reply.retry_after_seconds
+            raise self._client.refusal(f"GET {self._path}", reply)

@@ -1,0 +1,39 @@
+"""The effective configuration: what remains of a KubeSchedulerConfiguration after defaulting."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+DEFAULT_PROFILE = "berth"
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    """Every default is written out, so a stored profile means the same in a later version."""
+
+    name: str
+    gates: tuple[str, ...]
+    """The plugins at preEnqueue."""
+    prefilters: tuple[str, ...]
+    filters: tuple[str, ...]
+    post_filters: tuple[str, ...]
+    scores: dict[str, int]
+    """Weight by plugin name, in order."""
+    args: dict[str, dict[str, Any]]
+    """Arguments by plugin name, spelled as in the configuration file."""
+    percentage_of_nodes_to_score: int = 0
+    """0 judges every node."""
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    profiles: tuple[Profile, ...]
+    initial_backoff_seconds: float = 1
+    max_backoff_seconds: float = 10
+    max_unschedulable_seconds: float = 300
+
+    def digest(self) -> str:
+        # Through a round trip, so that 1 and 1.0, or a tuple and a list, hash alike.
+        canonical = msgspec.json.decode(msgspec.json.encode(self), type=Config)
+        encoded = msgspec.json.encode(canonical, order="sorted")
+        return hashlib.sha256(encoded).hexdigest()[:12]

@@ -1,0 +1,7 @@
+"""Every kind of object that the log can hold."""
+
+from berth.model.groups import Namespace, ReplicaSet, ReplicationController, Service, StatefulSet
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+AnyObject = Node | Pod | Namespace | Service | ReplicaSet | StatefulSet | ReplicationController

@@ -1,0 +1,25 @@
+"""A node."""
+
+from berth.model.base import ClusterObject, Value
+from berth.model.quantity import Resources
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class Node(ClusterObject, frozen=True):
+    uid: str = ""
+    labels: dict[str, str] = {}
+    allocatable: Resources = {}
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+    images: dict[str, int] = {}
+    """Size in bytes by image name."""
+    unreadable: str | None = None
+    """Why the object could not be read. Such a node takes no pods."""

@@ -1,0 +1,116 @@
+"""A pod."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from berth.model.base import NamespacedObject, Value
+from berth.model.node import Taint
+from berth.model.quantity import Resources
+from berth.model.selectors import NodeAffinity, Selector
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
+
+def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+    return any(toleration.tolerates(taint) for toleration in tolerations)
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+
+class PodTerm(Value, frozen=True):
+    """The pods that an affinity term is about, and the label that defines "near"."""
+
+    topology_key: str
+    selector: Selector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+    weight: int = 0
+    """Only in preferred terms, where it is negative for anti-affinity."""
+
+
+class PodAffinity(Value, frozen=True):
+    near: tuple[PodTerm, ...] = ()
+    away_from: tuple[PodTerm, ...] = ()
+    preferred: tuple[PodTerm, ...] = ()
+
+
+class Spread(Value, frozen=True):
+    topology_key: str
+    max_skew: int
+    hard: bool
+    selector: Selector | None = None
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class Owner(Value, frozen=True):
+    api_version: str
+    kind: str
+    name: str
+
+
+class Pod(NamespacedObject, frozen=True):
+    uid: str
+    scheduler: str = "default-scheduler"
+    node: str | None = None
+    phase: str = "Pending"
+    terminating: bool = False
+    created: datetime | None = None
+    started: datetime | None = None
+    generation: int = 0
+    labels: dict[str, str] = {}
+    controller: Owner | None = None
+    priority: int = 0
+    may_preempt: bool = True
+    gates: tuple[str, ...] = ()
+
+    requests: Resources = {}
+    padded_requests: Resources = {}
+    """Cpu and memory where they differ once containers that name none count 100m and 200Mi."""
+    container_requests: Resources | None = None
+    """Padded requests with the pod-level ones left out; None if the pod has none of those."""
+
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Selector = ()
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    spread: tuple[Spread, ...] = ()
+
+    unsupported: tuple[str, ...] = ()
+    """Fields that hold a hard constraint which Berth cannot evaluate."""
+    unreadable: str | None = None
+    """Why the object could not be read. Such a pod is never placed, and closes a node it is on."""
+
+    @property
+    def key(self) -> str:
+        """The UID: a pod recreated under its name is another pod."""
+        return self.uid
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def awaits_node(self) -> bool:
+        return self.node is None and not self.terminating and not self.finished

@@ -1,0 +1,66 @@
+"""Kubernetes quantities, parsed exactly."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from berth.errors import InputError
+
+CPU = "cpu"
+MEMORY = "memory"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+PODS = "pods"
+HUGEPAGES_PREFIX = "hugepages-"
+
+AMOUNT_MAX = 2**63 - 1
+NANO = 10**9
+
+Resources = dict[str, int]
+"""Amounts by resource name: cpu in millicores, everything else in whole units."""
+
+_QUANTITY = re.compile(
+    r"(?P<number>[+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40}))"
+    r"(?:[eE](?P<exponent>[+-]?[0-9]{1,3})|(?P<suffix>[KMGTPE]i|[numkMGTPE])?)"
+)
+_SUFFIXES: dict[str | None, Fraction] = {
+    None: Fraction(1),
+    **{suffix: Fraction(1000) ** -(n + 1) for n, suffix in enumerate("mun")},
+    **{suffix: Fraction(1000) ** (n + 1) for n, suffix in enumerate("kMGTPE")},
+    **{f"{suffix}i": Fraction(1024) ** (n + 1) for n, suffix in enumerate("KMGTPE")},
+}
+
+
+@lru_cache(maxsize=16_384)
+def _nanos(text: str) -> int | None:
+    match = _QUANTITY.fullmatch(text.strip())
+    if match is None:
+        return None
+    exponent = match["exponent"]
+    scale = Fraction(10) ** int(exponent) if exponent else _SUFFIXES[match["suffix"]]
+    return math.ceil(Fraction(match["number"]) * scale * NANO)
+
+
+def parse_nanos(text: str, field: str) -> int:
+    """Billionths of a unit, rounded up: the precision at which Kubernetes adds quantities."""
+    nanos = _nanos(text)
+    if nanos is None:
+        raise InputError(f"{field}: {text!r} is not a quantity, such as 500m, 2 or 1.5Gi")
+    if nanos < 0:
+        raise InputError(f"{field}: {text!r} is negative")
+    return nanos
+
+
+def parse_all_nanos(quantities: Mapping[str, str], field: str) -> dict[str, int]:
+    return {name: parse_nanos(text, f"{field}.{name}") for name, text in quantities.items()}
+
+
+def round_up(resource: str, nanos: int) -> int:
+    """Millicores of cpu, or whole units of anything else."""
+    unit = NANO // 1000 if resource == CPU else NANO
+    return min(-(-nanos // unit), AMOUNT_MAX)
+
+
+def round_all_up(nanos: Mapping[str, int]) -> Resources:
+    return {name: round_up(name, nanos[name]) for name in sorted(nanos)}

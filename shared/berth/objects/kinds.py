@@ -1,0 +1,91 @@
+"""The kinds that Berth reads. A row here has a kind watched, logged and read by `simulate`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from berth.errors import InputError
+from berth.model import groups
+from berth.model.kinds import AnyObject
+from berth.objects.groups import (
+    SelectsByLabels,
+    SelectsBySelector,
+    by_labels,
+    by_selector,
+    read_namespace,
+)
+from berth.objects.meta import WireObject
+from berth.objects.node import WireNode, read_node
+from berth.objects.pod import read_pod
+from berth.objects.pod_wire import WirePod
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    api_version: str
+    resource: str
+    wire: type[WireObject]
+    to_model: Callable[[Any], AnyObject]
+    namespaced: bool = True
+
+    @property
+    def path(self) -> str:
+        """The collection across all namespaces."""
+        root = "/apis" if "/" in self.api_version else "/api"
+        return f"{root}/{self.api_version}/{self.resource}"
+
+    def read_json(self, raw: bytes | msgspec.Raw) -> AnyObject:
+        """Read an object as the API server sends it. An InputError names the field."""
+        try:
+            return self.to_model(msgspec.json.decode(raw, type=self.wire))
+        except msgspec.DecodeError as error:
+            raise InputError(describe(error)) from error
+
+    def read_manifest(self, manifest: Mapping[str, Any]) -> AnyObject:
+        """Read a parsed file, in which numbers and booleans may be strings."""
+        try:
+            return self.to_model(msgspec.convert(manifest, self.wire, strict=False))
+        except msgspec.ValidationError as error:
+            raise InputError(describe(error)) from error
+
+
+def describe(error: msgspec.DecodeError) -> str:
+    """msgspec's complaint with the field first, as Berth's other messages have it."""
+    problem, _, path = str(error).partition(" - at `$")
+    problem = problem[0].lower() + problem[1:]
+    return f"{path.strip('.`')}: {problem}" if path else problem
+
+
+KINDS: dict[str, Kind] = {
+    kind.name: kind
+    for kind in (
+        Kind("Node", "v1", "nodes", WireNode, read_node, namespaced=False),
+        Kind("Pod", "v1", "pods", WirePod, read_pod),
+        Kind("Namespace", "v1", "namespaces", WireObject, read_namespace, namespaced=False),
+        Kind("Service", "v1", "services", SelectsByLabels, by_labels(groups.Service)),
+        Kind(
+            "ReplicationController",
+            "v1",
+            "replicationcontrollers",
+            SelectsByLabels,
+            by_labels(groups.ReplicationController),
+        ),
+        Kind(
+            "ReplicaSet",
+            "apps/v1",
+            "replicasets",
+            SelectsBySelector,
+            by_selector(groups.ReplicaSet),
+        ),
+        Kind(
+            "StatefulSet",
+            "apps/v1",
+            "statefulsets",
+            SelectsBySelector,
+            by_selector(groups.StatefulSet),
+        ),
+    )
+}

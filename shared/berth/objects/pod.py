@@ -1,0 +1,72 @@
+"""Pod objects."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import fields
+
+from berth.model.pod import ANY_ADDRESS, HostPort, Owner, Pod, Toleration
+from berth.model.selectors import selector_of
+from berth.objects.placement import read_pod_affinity, read_spread
+from berth.objects.pod_wire import PodSpec, Volume, WirePod
+from berth.objects.requests import pod_requests
+
+_VOLUME_SOURCES = fields(Volume)
+
+
+def read_pod(wire: WirePod) -> Pod:
+    metadata, spec, affinity = wire.metadata, wire.spec, wire.spec.affinity
+    requests = pod_requests(wire)
+    owner = metadata.controller()
+    return Pod(
+        name=metadata.name,
+        namespace=metadata.namespace,
+        uid=metadata.uid,
+        scheduler=spec.scheduler_name or "default-scheduler",
+        node=spec.node_name or None,
+        phase=wire.status.phase,
+        terminating=metadata.deletion_timestamp is not None,
+        created=metadata.creation_timestamp,
+        started=wire.status.start_time,
+        # Only a waiting pod's condition names it, and later bumps would be events for nothing.
+        generation=0 if spec.node_name else metadata.generation,
+        labels=metadata.labels,
+        controller=Owner(owner.api_version, owner.kind, owner.name) if owner else None,
+        priority=spec.priority,
+        may_preempt=spec.preemption_policy != "Never",
+        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        requests=requests.real,
+        padded_requests=requests.padded,
+        container_requests=requests.containers_only,
+        host_ports=tuple(_host_ports(spec)),
+        images=tuple(container.image for container in (*spec.init_containers, *spec.containers)),
+        tolerations=tuple(
+            Toleration(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations
+        ),
+        node_selector=selector_of(spec.node_selector),
+        node_affinity=affinity.node_affinity.read()
+        if affinity and affinity.node_affinity
+        else None,
+        pod_affinity=read_pod_affinity(affinity, metadata.namespace) if affinity else None,
+        spread=tuple(
+            read_spread(constraint, metadata.labels, f"spec.topologySpreadConstraints[{index}]")
+            for index, constraint in enumerate(spec.topology_spread_constraints)
+        ),
+        unsupported=tuple(_unsupported_fields(spec)),
+    )
+
+
+def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+    sidecars = (container for container in spec.init_containers if container.is_sidecar)
+    for container in (*sidecars, *spec.containers):
+        for port in container.ports:
+            if port.host_port > 0:
+                yield HostPort(port.host_port, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
+
+
+def _unsupported_fields(spec: PodSpec) -> Iterator[str]:
+    if spec.resource_claims:
+        yield "spec.resourceClaims"
+    for index, volume in enumerate(spec.volumes):
+        for source in _VOLUME_SOURCES:
+            if getattr(volume, source.name) is not None:
+                yield f"spec.volumes[{index}].{source.encode_name}"

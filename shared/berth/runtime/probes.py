@@ -1,0 +1,46 @@
+"""The routes that every service answers: /healthz, /readyz and /metrics."""
+
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from berth.errors import InputError
+from berth.runtime.health import Health
+from berth.runtime.settings import Settings
+from berth.runtime.telemetry import METRICS_CONTENT_TYPE, render_metrics
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise InputError(f"cannot listen on {host}:{port}: {cause}") from error
+
+
+@asynccontextmanager
+async def serve_probes(settings: Settings, health: Health) -> AsyncIterator[None]:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.json_response({"alive": True})
+
+    async def readyz(_: web.Request) -> web.Response:
+        waits = health.waits
+        body = {"ready": not waits, "waiting_for": waits}
+        return web.json_response(body, status=503 if waits else 200)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=render_metrics(), headers={"Content-Type": METRICS_CONTENT_TYPE})
+
+    app = web.Application()
+    app.add_routes([web.get(f"/{route.__name__}", route) for route in (healthz, readyz, metrics)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listen(settings.host, settings.port)).start()
+        yield
+    finally:
+        await runner.cleanup()
