@@ -37,7 +37,7 @@ class CredentialSource:
         self._tls: tuple[object, ssl.SSLContext] | None = None
 
     def load(self, *, anew: bool = False) -> Credentials:
-        """Current credentials. An exec plugin runs again once its last answer expires, or `anew`."""
+        """An exec plugin runs again only once its last answer expires, or if `anew`."""
         with _complaints() as complaints:
             try:
                 # Files are cheap to read again, and rotate unannounced. Plugins are neither.

@@ -1,0 +1,1 @@
+"""The log, the leases and the feed, on NATS JetStream."""

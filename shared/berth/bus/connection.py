@@ -1,0 +1,153 @@
+"""A NATS connection that comes back by itself, and whose failures are Berth's errors."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import NoReturn, TypeVar
+from urllib.parse import urlsplit
+
+import nats.errors
+from nats.aio.client import Client
+from nats.js.errors import NoStreamResponseError
+
+from berth.errors import InputError, UnavailableError
+from berth.runtime.health import Health
+from berth.runtime.retry import until_available
+from berth.runtime.settings import without_secrets
+
+Result = TypeVar("Result")
+
+REQUEST_TIMEOUT_SECONDS = 5
+_CONNECT_TIMEOUT_SECONDS = 5
+_PING_INTERVAL_SECONDS = 5
+
+
+class StartOver(Exception):
+    """What this process knows may be wrong: it must drop its state and follow the log again."""
+
+
+class Bus:
+    def __init__(self, url: str, health: Health) -> None:
+        self.where = f"NATS at {without_secrets(url)}"
+        self.health = health
+        self.nats = Client()
+        self.jetstream = self.nats.jetstream(timeout=REQUEST_TIMEOUT_SECONDS)
+        self.reconnects = 0
+        self._url = url
+        self._closed = asyncio.Event()
+
+    async def retrying(self, attempt: Callable[[], Awaitable[Result]], topic: str) -> Result:
+        """Repeat `attempt` until NATS serves it."""
+
+        async def checked() -> Result:
+            with self.errors_as_unavailable():
+                return await attempt()
+
+        return await until_available(checked, self.health, topic)
+
+    @contextmanager
+    def errors_as_unavailable(self) -> Iterator[None]:
+        # A request made now would be buffered, and sent to a server that we have not checked.
+        if not self.nats.is_connected:
+            raise UnavailableError(self._lost)
+        try:
+            yield
+        except (NoStreamResponseError, nats.errors.NoRespondersError) as error:
+            raise UnavailableError(
+                f"JetStream does not answer on {self.where}; is it enabled for this user?"
+            ) from error
+        except (nats.errors.Error, TimeoutError, OSError) as error:
+            raise UnavailableError(f"{self.where}: {_cause(error)}") from error
+
+    async def until_closed(self) -> NoReturn:
+        """nats-py gives a connection up for good after most errors from the server."""
+        await self._closed.wait()
+        raise StartOver(f"{self.where} closed the connection")
+
+    @property
+    def _lost(self) -> str:
+        return f"lost the connection to {self.where}"
+
+    async def _connect(self) -> None:
+        """One attempt. nats-py itself would retry for ever, and tell only its error callback."""
+        first_error: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+
+        async def on_error(error: Exception) -> None:
+            if not first_error.done():
+                first_error.set_result(error)
+
+        async def on_disconnect() -> None:
+            if self.nats.is_reconnecting:
+                self.health.wait_for("nats", self._lost)
+
+        async def on_reconnect() -> None:
+            self.reconnects += 1
+            self.health.clear("nats")
+
+        async def on_close() -> None:
+            self._closed.set()
+
+        connecting = asyncio.create_task(
+            self.nats.connect(
+                self._url,
+                name=f"berth-{self.health.service}",
+                error_cb=on_error,
+                disconnected_cb=on_disconnect,
+                reconnected_cb=on_reconnect,
+                closed_cb=on_close,
+                connect_timeout=_CONNECT_TIMEOUT_SECONDS,
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=1,
+                ping_interval=_PING_INTERVAL_SECONDS,
+            )
+        )
+        try:
+            await asyncio.wait([connecting, first_error], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            connecting.cancel()
+        if not self.nats.is_connected:
+            error = first_error.result() if first_error.done() else connecting.exception()
+            raise UnavailableError(f"cannot connect to {self.where}: {_cause(error)}")
+
+    async def _close(self) -> None:
+        with suppress(nats.errors.Error, OSError, TimeoutError):
+            await asyncio.wait_for(self.nats.close(), 1)
+
+
+@asynccontextmanager
+async def connect(url: str, health: Health) -> AsyncIterator[Bus]:
+    """Waits for as long as NATS is down, and says so in `health`."""
+    _check_url(url)
+
+    async def attempt() -> Bus:
+        bus = Bus(url, health)
+        try:
+            await bus._connect()
+        except BaseException:
+            await bus._close()
+            raise
+        return bus
+
+    bus = await until_available(attempt, health, "nats")
+    try:
+        yield bus
+    finally:
+        await bus._close()
+
+
+def _check_url(url: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
+            return
+    raise InputError(
+        f"--nats-url: {without_secrets(url)} is not like nats://USER:PASSWORD@HOST:PORT"
+    )
+
+
+def _cause(error: BaseException | None) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return getattr(error, "description", None) or str(error).removeprefix("nats: ")

@@ -1,0 +1,171 @@
+"""The log's stream: finding it, knowing that it is still the same one, and trimming it."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn, Self, get_args
+
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError
+
+from berth.bus.connection import Bus, StartOver
+from berth.bus.framing import SUBJECT_PREFIX, CheckpointPointer, Cursor
+from berth.events.types import Subject
+
+_STREAM_PREFIX = "BERTH_LOG_"
+_SUBJECTS = f"{SUBJECT_PREFIX}*"
+_RETIRED_PREFIX = "berth.retired."
+_SUBJECTS_OVERLAP = 10065
+_CHECK_INTERVAL_SECONDS = 1
+_CLOCK_PRECISION = timedelta(microseconds=2)
+
+
+class LogLost(StartOver):
+    """The stream is gone or was rewound. Its successor has another id."""
+
+
+class Log:
+    def __init__(self, bus: Bus, log_id: str, *, retired: bool = False) -> None:
+        self.bus = bus
+        self.id = log_id
+        self.stream = _STREAM_PREFIX + log_id
+        self.retired = retired
+        """It was rewound and takes no more appends, but may hold what is not stored yet."""
+        self.read_through = Cursor()
+        self.appended_through = 0
+        self.room_for_facts_bytes = 0
+        self._verified_at_reconnect: int | None = None
+
+    @classmethod
+    async def open(cls, bus: Bus, max_bytes: int) -> Self:
+        """The current log, created if there is none."""
+
+        async def find_or_create() -> str:
+            with suppress(NotFoundError):
+                return await bus.jetstream.find_stream_name_by_subject(_SUBJECTS)
+            name = f"{_STREAM_PREFIX}{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(4)}"
+            try:
+                await bus.jetstream.add_stream(
+                    name=name,
+                    subjects=[_SUBJECTS],
+                    max_bytes=max_bytes,
+                    # The default would drop the oldest messages, whether stored or not.
+                    discard=api.DiscardPolicy.NEW,
+                )
+            except APIError as error:
+                if error.err_code != _SUBJECTS_OVERLAP:
+                    raise
+                return await bus.jetstream.find_stream_name_by_subject(_SUBJECTS)
+            return name
+
+        name = await bus.retrying(find_or_create, "log")
+        log = cls(bus, name.removeprefix(_STREAM_PREFIX))
+        await log.verify()
+        return log
+
+    @classmethod
+    async def all_retired(cls, bus: Bus) -> list[Self]:
+        """Oldest first. The recorder stores what they hold, then deletes them."""
+        streams = await bus.retrying(bus.jetstream.streams_info, "log")
+        return [
+            cls(bus, subject.removeprefix(_RETIRED_PREFIX), retired=True)
+            for stream in sorted(streams, key=lambda stream: str(stream.created))
+            for subject in stream.config.subjects or ()
+            if subject.startswith(_RETIRED_PREFIX)
+        ]
+
+    async def verify(self) -> int:
+        """The last sequence. Raises LogLost unless all that we read and appended is still there."""
+        return await self.bus.retrying(self._verify, "log")
+
+    async def verify_after_reconnect(self) -> None:
+        if self._verified_at_reconnect != self.bus.reconnects:
+            await self._verify()
+
+    async def keep_verifying(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_CHECK_INTERVAL_SECONDS)
+            await self.verify()
+
+    async def _verify(self) -> int:
+        reconnects, cursor, appended = self.bus.reconnects, self.read_through, self.appended_through
+        try:
+            info = await self.bus.jetstream.stream_info(self.stream)
+        except NotFoundError:
+            raise LogLost(f"the log {self.id} is gone") from None
+        if not self.retired and info.config.subjects != [_SUBJECTS]:
+            raise LogLost(f"the log {self.id} was retired")
+        if self._verified_at_reconnect != reconnects or info.state.last_seq < cursor.sequence:
+            short = info.state.last_seq < max(cursor.sequence, appended)
+            if short or await self._was_rewritten(cursor):
+                info.config.subjects = [_RETIRED_PREFIX + self.id]
+                await self.bus.jetstream.update_stream(info.config)
+                raise LogLost(f"the log {self.id} was rewound, so a new one begins")
+        self._verified_at_reconnect = reconnects
+        self.room_for_facts_bytes = await self._room_for_facts(info)
+        return info.state.last_seq
+
+    async def resume_at(self, cursor: Cursor) -> None:
+        """Raises LogLost unless this is the log that a stored cursor was read from."""
+        self.read_through, self._verified_at_reconnect = cursor, None
+        await self.verify()
+
+    async def _was_rewritten(self, cursor: Cursor) -> bool:
+        if cursor.time is None:
+            return False
+        try:
+            message = await self.bus.jetstream.get_msg(self.stream, cursor.sequence)
+        except NotFoundError:
+            return False  # Trimmed.
+        return message.time is not None and abs(message.time - cursor.time) > _CLOCK_PRECISION
+
+    async def _room_for_facts(self, info: api.StreamInfo) -> int:
+        """Facts leave room for two checkpoints, without which nothing could ever be trimmed."""
+        limit = info.config.max_bytes if (info.config.max_bytes or 0) > 0 else None
+        if limit is None:
+            return 2**62
+        kept_free = limit // 4
+        if info.state.bytes > limit // 8 and (pointer := await self._newest_checkpoint()):
+            kept_free = max(kept_free, 2 * pointer.size_bytes)
+        return limit - kept_free - info.state.bytes
+
+    async def last_message(self, subject: Subject) -> api.RawStreamMsg | None:
+        try:
+            return await self.bus.jetstream.get_last_msg(self.stream, SUBJECT_PREFIX + subject)
+        except NotFoundError:
+            return None
+
+    async def newest_checkpoint(self) -> CheckpointPointer | None:
+        return await self.bus.retrying(self._newest_checkpoint, "log")
+
+    async def _newest_checkpoint(self) -> CheckpointPointer | None:
+        last = await self.last_message("decisions")
+        return CheckpointPointer.read(last.headers or {}, last.seq or 0) if last else None
+
+    async def trim(self, stored: Cursor) -> None:
+        """Drop what is stored in Postgres and older than the newest checkpoint needs."""
+
+        async def purge() -> None:
+            await self.verify_after_reconnect()
+            checkpoint = await self._newest_checkpoint()
+            if checkpoint is None:
+                return
+            keep_from = min(stored.sequence, stored.resume, checkpoint.resume)
+            for subject in get_args(Subject):
+                # An emptied subject's sequence would be 0 again, and a deposed writer could win.
+                last = await self.last_message(subject)
+                below = min(keep_from, last.seq or 0) if last else 0
+                if below >= 2:  # To NATS, 0 and 1 mean "everything".
+                    await self.bus.jetstream.purge_stream(
+                        self.stream, seq=below, subject=SUBJECT_PREFIX + subject
+                    )
+
+        await self.bus.retrying(purge, "trim")
+
+    async def delete(self) -> None:
+        async def attempt() -> None:
+            with suppress(NotFoundError):
+                await self.bus.jetstream.delete_stream(self.stream)
+
+        await self.bus.retrying(attempt, "log")

@@ -1,0 +1,113 @@
+"""Messages of the log in order, from a short-lived consumer that needs no acks.
+
+Ordered and durable consumers stall or reorder across a server restart. This one is simply made
+again from our own position whenever anything looks wrong.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from nats.js import api
+
+from berth.bus.log import Log
+
+_MESSAGES_PER_REQUEST = 64
+_REQUEST_SECONDS = 2
+_SILENCE_MAX_SECONDS = 2 * _REQUEST_SECONDS
+_CONSUMER_IDLE_SECONDS = 30
+_EXPIRED = "408"
+_REQUEST = msgspec.json.encode(
+    {"batch": _MESSAGES_PER_REQUEST, "expires": _REQUEST_SECONDS * 10**9}
+)
+
+
+class Puller:
+    def __init__(self, log: Log, start: int) -> None:
+        self._log = log
+        self._next_sequence = start
+        self._inbox: Subscription | None = None
+        self._next_subject = ""
+        self._reconnects = 0
+        self._delivered = 0
+        self._expected = 0
+        self._heard_at = 0.0
+        self._received: list[Msg] = []
+        self._arrived = asyncio.Event()
+
+    async def pull(self) -> list[Msg]:
+        """At least one message. Trimmed ones are skipped silently: the caller must check."""
+        while True:
+            if self._inbox and self._reconnects == self._log.bus.reconnects:
+                if messages := await self._take():
+                    return messages
+            else:
+                await self.close()
+            if not self._expected:
+                await self._log.bus.retrying(self._request, "read")
+            if not self._received:
+                await self._wait()
+
+    async def close(self) -> None:
+        inbox, self._inbox, self._expected = self._inbox, None, 0
+        if inbox:
+            with suppress(nats.errors.Error):
+                await inbox.unsubscribe()
+
+    async def _wait(self) -> None:
+        self._arrived.clear()
+        try:
+            async with asyncio.timeout(_REQUEST_SECONDS + 0.5):
+                await self._arrived.wait()
+        except TimeoutError:
+            if time.monotonic() - self._heard_at > _SILENCE_MAX_SECONDS:
+                await self.close()
+
+    async def _take(self) -> list[Msg]:
+        received, self._received[:] = self._received[:], []
+        messages = []
+        for message in received:
+            if message.reply and message.metadata.sequence.consumer == self._delivered + 1:
+                self._delivered += 1
+                self._expected -= 1
+                self._next_sequence = message.metadata.sequence.stream + 1
+                messages.append(message)
+            elif (message.headers or {}).get(api.Header.STATUS) == _EXPIRED:
+                self._expected = 0
+            else:
+                await self.close()  # A delivery went missing, or the consumer did.
+                break
+        return messages
+
+    async def _request(self) -> None:
+        inbox = self._inbox or await self._create_consumer()
+        await self._log.bus.nats.publish(self._next_subject, _REQUEST, reply=inbox.subject)
+        self._expected, self._heard_at = _MESSAGES_PER_REQUEST, time.monotonic()
+
+    async def _create_consumer(self) -> Subscription:
+        log, bus = self._log, self._log.bus
+        self._reconnects = bus.reconnects
+        await log.verify()
+        config = api.ConsumerConfig(
+            deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=self._next_sequence,
+            ack_policy=api.AckPolicy.NONE,
+            inactive_threshold=_CONSUMER_IDLE_SECONDS,
+            mem_storage=True,
+        )
+        consumer = await bus.jetstream.add_consumer(log.stream, config)
+        self._next_subject = f"$JS.API.CONSUMER.MSG.NEXT.{log.stream}.{consumer.name}"
+        self._delivered = 0
+        received = self._received = []  # A list of its own, out of an old consumer's reach.
+
+        async def receive(message: Msg) -> None:
+            received.append(message)
+            self._heard_at = time.monotonic()
+            self._arrived.set()
+
+        self._inbox = await bus.nats.subscribe(bus.nats.new_inbox(), cb=receive)
+        return self._inbox

@@ -1,0 +1,94 @@
+"""Whole batches, in the log's order, from a position that the reader keeps itself."""
+
+from collections.abc import AsyncIterator
+from typing import Self
+
+from berth.bus.connection import StartOver
+from berth.bus.framing import CHUNK_HEADER, SUBJECT_PREFIX, Assembler, Cursor
+from berth.bus.log import Log
+from berth.bus.pull import Puller
+from berth.events.batch import Batch
+from berth.events.ledger import Ledger
+from berth.events.types import Checkpoint
+
+
+class Trimmed(StartOver):
+    """The log no longer holds the next message: begin again at a checkpoint."""
+
+
+class Reader:
+    def __init__(self, log: Log, after: Cursor) -> None:
+        self._log = log
+        self._skip_through = after.sequence
+        self._last_sequence = after.resume - 1
+        self._puller = Puller(log, after.resume)
+        self._assembler = Assembler()
+        self._backlog: list[Batch] = []
+        self.cursor = after
+        """Covers every batch that `read` has returned."""
+
+    @classmethod
+    async def resume(cls, log: Log, cursor: Cursor) -> Self:
+        """Carry on from a stored cursor. Raises LogLost if the log was rewound since."""
+        await log.resume_at(cursor)
+        return cls(log, cursor)
+
+    @classmethod
+    async def from_checkpoint(cls, log: Log) -> tuple[Checkpoint | None, Self]:
+        """The newest checkpoint, and a reader of exactly what it does not include."""
+        pointer = await log.newest_checkpoint()
+        if pointer is None:
+            return None, cls(log, Cursor())
+        reader = cls(log, Cursor(pointer.resume - 1, pointer.resume))
+        batches: list[Batch] = []
+        while reader.cursor.sequence < pointer.sequence:
+            batches += await reader.read()
+        [checkpoint] = next(b for b in batches if b.sequence == pointer.sequence).events()
+        assert isinstance(checkpoint, Checkpoint)
+        reader._backlog = [
+            batch
+            for batch in batches
+            if batch.sequence
+            > (pointer.sequence if batch.subject == "decisions" else checkpoint.as_of.sequence)
+        ]
+        return checkpoint, reader
+
+    async def read(self) -> list[Batch]:
+        """Waits for a message. The list is empty if all that came were parts of a batch."""
+        if self._backlog:
+            backlog, self._backlog = self._backlog, []
+            return backlog
+        batches = []
+        for message in await self._puller.pull():
+            sequence, time = message.metadata.sequence.stream, message.metadata.timestamp
+            if sequence != self._last_sequence + 1:
+                raise Trimmed(f"message {self._last_sequence + 1} of the log was trimmed")
+            self._last_sequence = sequence
+            part = Batch(sequence, message.subject.removeprefix(SUBJECT_PREFIX), time, message.data)
+            batch = self._assembler.add(part, (message.headers or {}).get(CHUNK_HEADER))
+            if sequence > self._skip_through:
+                resume = self._assembler.oldest_unfinished or sequence + 1
+                self.cursor = self._log.read_through = Cursor(sequence, resume, time)
+                if batch:
+                    batches.append(batch)
+        return batches
+
+    async def catch_up(self) -> AsyncIterator[Batch]:
+        """Everything up to the log's present end."""
+        end = await self._log.verify()
+        while self._backlog or self.cursor.sequence < end:
+            for batch in await self.read():
+                yield batch
+
+    async def close(self) -> None:
+        await self._puller.close()
+
+
+async def read_ledger(log: Log) -> tuple[Ledger, Reader]:
+    """The log folded in its own order up to its end, and a reader of what follows."""
+    checkpoint, reader = await Reader.from_checkpoint(log)
+    ledger = Ledger.restore(checkpoint)
+    async for batch in reader.catch_up():
+        for event in batch.events():
+            ledger.apply(event)
+    return ledger, reader
