@@ -97,9 +97,16 @@ class Child:
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
     def stop(self) -> None:
+        self.ask_to_stop()
+        self.wait_or_kill()
+
+    def ask_to_stop(self) -> None:
+        if self._process is not None:
+            self._process.send_signal(self.stop_signal)
+
+    def wait_or_kill(self) -> None:
         if self._process is None:
             return
-        self._process.send_signal(self.stop_signal)
         try:
             self._process.wait(STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
@@ -125,7 +132,7 @@ class Child:
                 stderr=log,
                 # Ctrl-C reaches us alone, so that we can stop the children in order.
                 start_new_session=True,
-                preexec_fn=_die_with_parent(self.orphan_signal),
+                preexec_fn=die_with_parent(self.orphan_signal),
                 **self._options,
             )
 
@@ -145,7 +152,8 @@ def last_line(output: str) -> str:
     return lines[-1].strip()[:400] if lines else "no output"
 
 
-def _die_with_parent(death_signal: int) -> Callable[[], None] | None:
+def die_with_parent(death_signal: int = signal.SIGKILL) -> Callable[[], None] | None:
+    """A `preexec_fn` for a process that must not outlive the thread that starts it."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl

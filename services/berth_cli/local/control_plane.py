@@ -11,7 +11,7 @@ from pathlib import Path
 
 from berth_cli.local import programs
 from berth_cli.local.child import Child
-from berth_cli.local.network import LOOPBACK, answers_ok, free_port
+from berth_cli.local.network import LOOPBACK, answers_ok, ask, free_port
 from berth_cli.local.private_files import kept_secret, write_private
 
 # The API server signs its own certificate, for one year.
@@ -92,7 +92,7 @@ class KubeApiServer(Child):
         headers = {"Authorization": f"Bearer {self.token}"}
         # The default namespace is created a moment after the server calls itself ready.
         paths = ("/readyz", "/api/v1/namespaces/default")
-        return all(answers_ok(self.port, path, tls, headers) for path in paths)
+        return all(ask(self.port, path, tls, headers)[0] == 200 for path in paths)
 
     def write_kubeconfig(self, path: Path, hostname: str = LOOPBACK) -> None:
         """The certificate is good for loopback and for the name `kubernetes`."""

@@ -16,31 +16,37 @@ _PORT_TRIES_MAX = 1_000
 _handed_out: deque[int] = deque(maxlen=1_000)
 
 
-def port_is_free(port: int) -> bool:
+def port_refusal(port: int) -> str | None:
+    """Why a server could not listen on this port, if it could not."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((LOOPBACK, port))
-        except OSError:
-            return False
-    return True
+        except OSError as error:
+            return str(error.strerror).lower()
+    return None
 
 
 def free_port() -> int:
     """A port that nothing listens on, and that this process has not lately been given."""
     for port in random.SystemRandom().sample(_PORTS, _PORT_TRIES_MAX):
-        if port not in _handed_out and port_is_free(port):
+        if port not in _handed_out and not port_refusal(port):
             _handed_out.append(port)
             return port
     raise OSError(f"no free port on {LOOPBACK}")
 
 
-def answers_ok(
+def answers_ok(port: int, path: str) -> bool:
+    return ask(port, path)[0] == http.HTTPStatus.OK
+
+
+def ask(
     port: int,
     path: str,
     tls: ssl.SSLContext | None = None,
     headers: Mapping[str, str] | None = None,
-) -> bool:
+) -> tuple[int, bytes]:
+    """The status and body of a GET. The status is 0 when nothing answers."""
     connection = (
         http.client.HTTPSConnection(LOOPBACK, port, timeout=_PROBE_TIMEOUT_S, context=tls)
         if tls
@@ -48,9 +54,10 @@ def answers_ok(
     )
     try:
         connection.request("GET", path, headers=headers or {})
-        return connection.getresponse().status == http.HTTPStatus.OK
+        response = connection.getresponse()
+        return response.status, response.read()
     except (OSError, http.client.HTTPException):
-        return False
+        return 0, b""
     finally:
         connection.close()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from berth.errors import UnavailableError
 from berth_cli.local import programs
-from berth_cli.local.child import Child, last_line, process_options
+from berth_cli.local.child import Child, die_with_parent, last_line, process_options
 from berth_cli.local.network import LOOPBACK, free_port
 from berth_cli.local.private_files import kept_secret
 
@@ -42,6 +42,16 @@ class PostgresServer(Child):
 
     def url_of(self, database: str) -> str:
         return f"postgresql://berth:{self._password}@{LOOPBACK}:{self.port}/{database}"
+
+    def client_environment(self) -> dict[str, str]:
+        """What `psql` needs in order to connect."""
+        return {
+            "PGHOST": LOOPBACK,
+            "PGPORT": str(self.port),
+            "PGUSER": "berth",
+            "PGPASSWORD": self._password,
+            "PGDATABASE": "berth",
+        }
 
     def is_ready(self) -> bool:
         try:
@@ -80,6 +90,7 @@ def _run(
 ) -> None:
     program = programs.find(name)
     options = process_options({"LC_ALL": "C", "TZ": "UTC"}, cwd, user)
+    options["preexec_fn"] = die_with_parent()
     try:
         result = subprocess.run(
             [program, *arguments], input=script, capture_output=True, text=True, **options

@@ -14,7 +14,7 @@ import platformdirs
 
 from berth.errors import UnavailableError
 from berth_cli.local import debian
-from berth_cli.local.child import last_line
+from berth_cli.local.child import die_with_parent, last_line
 
 # Exact, because the scheduler's reason strings change between patch releases.
 KUBERNETES_VERSION = "1.34.3"
@@ -106,7 +106,8 @@ def _fetch_from_conda(group: str, prefix: Path) -> None:
     # Its own process gets its own umask, and takes the installer's threads with it as it ends.
     command = [sys.executable, "-m", "berth_cli.local.conda", str(prefix), *_CONDA_SPECS[group]]
     with tempfile.TemporaryFile("w+") as failure:
-        if subprocess.run(command, stdout=failure, umask=0o022).returncode != 0:
+        result = subprocess.run(command, stdout=failure, umask=0o022, preexec_fn=die_with_parent())
+        if result.returncode != 0:
             failure.seek(0)
             raise UnavailableError(
                 f"cannot fetch {group} from conda-forge: {last_line(failure.read())}"

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: help install demo test lint bench constraints
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
+
+install: $(INSTALLED) ## Create .venv, with Berth and its development tools
+
+demo: $(INSTALLED) ## Run Berth on a demo cluster and show its decisions
+	@exec $(BIN)/berth up --demo $(ARGS)
+
+test: lint ## Run every check and test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED) ## Check style, types and import boundaries
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED) ## Compare Berth with kube-scheduler
+	$(BIN)/python -m tests.bench $(ARGS)
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT \
+	&& deploy/make-venv $(PYTHON) $$scratch \
+	&& $$scratch/bin/python -m pip install --quiet --editable '.[dev]' \
+	&& $$scratch/bin/python -m pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/pip:
+	@deploy/make-venv $(PYTHON) .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Berth and its dependencies into .venv" >&2
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@

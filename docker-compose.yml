@@ -1,0 +1,158 @@
+# Berth with a demo cluster: docker compose up
+# For a real cluster, add deploy/compose.cluster.yml. Both are described in docs/running.md.
+name: berth
+
+x-nats-url: &nats-url
+  BERTH_NATS_URL: nats://berth:${BERTH_NATS_PASSWORD:-demo-only}@nats:4222
+
+x-database-url: &database-url
+  BERTH_DATABASE_URL: postgresql://berth:${BERTH_POSTGRES_PASSWORD:-demo-only}@postgres:5432/berth
+
+x-kubeconfig: &kubeconfig
+  BERTH_KUBECONFIG: /etc/berth/kube/config
+
+x-ready: &ready
+  test:
+    - CMD
+    - python3
+    - -Sc
+    - >-
+      import http.client as h, sys; c = h.HTTPConnection('127.0.0.1', 8420);
+      c.request('GET', '/readyz'); r = c.getresponse(); print(r.read().decode());
+      sys.exit(r.status != 200)
+  interval: 5s
+  timeout: 5s
+  start_period: 2m
+
+x-container: &container
+  restart: unless-stopped
+  logging:
+    driver: json-file
+    options: {max-size: 5m, max-file: "2"}
+
+x-berth: &berth
+  <<: *container
+  # Each service gets its own tag of the one image, so that parallel builds do not collide.
+  build: {context: ., dockerfile: deploy/Dockerfile}
+  healthcheck: *ready
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+# Only the recorder can tell that the log has been rewound, so nobody writes before it has looked.
+x-after-recorder: &after-recorder
+  recorder: {condition: service_healthy}
+
+x-cluster-client: &cluster-client
+  <<: *berth
+  environment:
+    <<: [*nats-url, *kubeconfig]
+  volumes: ["kubeconfig:/etc/berth/kube:ro"]
+  depends_on:
+    <<: *after-recorder
+    demo-cluster: {condition: service_healthy}
+
+services:
+  nats:
+    <<: *container
+    image: nats:2.14-alpine
+    command: [nats-server, --config, /etc/nats/berth.conf]
+    environment:
+      # NATS parses the value, so the quotes keep one that starts with a digit a string.
+      BERTH_NATS_PASSWORD: '"${BERTH_NATS_PASSWORD:-demo-only}"'
+    ports: ["127.0.0.1:${BERTH_NATS_PORT:-4222}:4222"]
+    volumes:
+      - nats:/data
+      - ./deploy/nats.conf:/etc/nats/berth.conf:ro
+      - ./services/berth_cli/local/nats-accounts.conf:/etc/nats/nats-accounts.conf:ro
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      interval: 3s
+      start_period: 1m
+
+  postgres:
+    <<: *container
+    image: postgres:18
+    environment:
+      POSTGRES_USER: berth
+      POSTGRES_PASSWORD: ${BERTH_POSTGRES_PASSWORD:-demo-only}
+      # So that `docker compose exec postgres psql` needs no arguments.
+      PGUSER: berth
+    volumes: ["postgres:/var/lib/postgresql"]
+    healthcheck:
+      # By TCP: while it creates the database, a temporary server answers on the socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1]
+      interval: 3s
+      start_period: 1m
+
+  recorder:
+    <<: *berth
+    command: [run, recorder]
+    environment:
+      <<: [*nats-url, *database-url]
+    depends_on:
+      nats: {condition: service_healthy}
+      postgres: {condition: service_healthy}
+
+  node-watcher:
+    <<: *cluster-client
+    command: [run, node-watcher]
+
+  scheduling-core:
+    <<: *berth
+    command: [run, scheduling-core, --config, /etc/berth/scheduler.yaml]
+    environment: *nats-url
+    volumes:
+      - type: bind
+        source: ${BERTH_CONFIG:-./deploy/scheduler.yaml}
+        target: /etc/berth/scheduler.yaml
+        read_only: true
+    depends_on:
+      node-watcher: {condition: service_started}
+
+  binder:
+    <<: *cluster-client
+    command: [run, binder]
+
+  api:
+    <<: *berth
+    command: [run, api]
+    environment:
+      <<: [*nats-url, *database-url]
+    ports: ["127.0.0.1:${BERTH_PORT:-8420}:8420"]
+    depends_on:
+      scheduling-core: {condition: service_started}
+
+  # Real etcd, kube-apiserver and kube-controller-manager, fetched into a volume on the first start.
+  demo-cluster:
+    <<: *berth
+    command: [run, demo-cluster, --data-dir, /var/lib/berth]
+    environment:
+      <<: *kubeconfig
+      # For `docker compose exec demo-cluster kubectl`.
+      KUBECONFIG: /var/lib/berth/kubeconfig
+    networks:
+      default:
+        # The name in the API server's certificate.
+        aliases: [kubernetes]
+    volumes:
+      - demo-cluster:/var/lib/berth
+      - programs:/var/cache/berth
+      - kubeconfig:/etc/berth/kube
+    healthcheck:
+      <<: *ready
+      start_period: 20m
+
+  # Simulated kubelets and a changing workload. No pod's containers run.
+  demo-nodes:
+    <<: *cluster-client
+    command: [run, demo-nodes]
+    environment: *kubeconfig
+
+volumes:
+  nats:
+  postgres:
+  demo-cluster:
+  programs:
+  kubeconfig:

@@ -1,0 +1,91 @@
+"""The folder in which `berth up` keeps its state, secrets and logs."""
+
+import fcntl
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Literal
+
+import platformdirs
+
+from berth.errors import InputError
+from berth_cli.local.private_files import write_private
+
+Kind = Literal["demo", "cluster"]
+
+_MARKER = "berth.lock"
+_FOLDERS = ("bin", "kubernetes", "logs", "nats", "postgres")
+_FILES = ("env", "kubeconfig")
+_DESCRIPTIONS = {"demo": "the demo cluster", "cluster": "a real cluster"}
+
+
+class DataDir:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bin, self.kubernetes, self.logs, self.nats, self.postgres = (
+            path / name for name in _FOLDERS
+        )
+        self.env, self.kubeconfig = (path / name for name in _FILES)
+
+    def link_programs(self, programs: list[Path]) -> None:
+        for program in programs:
+            link = self.bin / program.name
+            link.unlink(missing_ok=True)
+            link.symlink_to(program)
+
+    def write_env(self, variables: Mapping[str, str]) -> None:
+        """A file for a shell to source, which points the linked programs at this system."""
+        lines = [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
+        lines.append(f'export PATH={shlex.quote(str(self.bin))}:"$PATH"\n')
+        write_private(self.env, "".join(lines))
+
+
+@contextmanager
+def claim(path: Path | None, kind: Kind) -> Iterator[DataDir]:
+    """Create or reuse the folder, and keep every other `berth up` out of it."""
+    path = (path or platformdirs.user_data_path("berth") / kind).expanduser().absolute()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _refuse_foreign_files(path)
+        marker = (path / _MARKER).open("a+")
+    except OSError as error:
+        raise InputError(f"cannot use {path} as the data directory: {error.strerror}") from error
+    with marker:
+        _lock(marker, path)
+        _check_kind(marker, path, kind)
+        for name in _FOLDERS:
+            (path / name).mkdir(mode=0o700, exist_ok=True)
+        yield DataDir(path)
+
+
+def _refuse_foreign_files(path: Path) -> None:
+    if (path / _MARKER).exists():
+        return
+    for name in (*_FOLDERS, *_FILES):
+        if (path / name).exists():
+            raise InputError(
+                f"{path} is not a Berth data directory, and Berth would overwrite its {name!r}; "
+                "choose another --data-dir"
+            )
+
+
+def _lock(marker: IO[str], path: Path) -> None:
+    try:
+        fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"another `berth up` is using {path}; stop it, or choose another --data-dir"
+        ) from None
+
+
+def _check_kind(marker: IO[str], path: Path, kind: Kind) -> None:
+    marker.seek(0)
+    found = marker.read().strip()
+    if not found:
+        print(kind, file=marker, flush=True)
+    elif found != kind:
+        raise InputError(
+            f"{path} holds the history of {_DESCRIPTIONS.get(found, 'something else')}, "
+            f"not of {_DESCRIPTIONS[kind]}; choose another --data-dir"
+        )

@@ -1,0 +1,124 @@
+"""What `berth up` runs, and in which order."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from berth_cli.local import programs
+from berth_cli.local.child import Child
+from berth_cli.local.data_dir import DataDir
+from berth_cli.local.demo_cluster import DemoCluster
+from berth_cli.local.nats_server import NatsServer
+from berth_cli.local.network import LOOPBACK, answers_ok, ask, free_port
+from berth_cli.local.postgres_server import PostgresServer
+from berth_cli.local.supervisor import Supervisor
+
+_READY_POLL_S = 0.2
+_SILENT_WAIT_S = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    demo: bool
+    kubeconfig: Path | None
+    config: Path | None
+    port: int
+    nats_port: int
+
+
+class Service(Child):
+    def __init__(self, name: str, logs: Path, environment: Mapping[str, str], port: int) -> None:
+        self.port = port
+        # -P keeps the working directory off the import path.
+        command = [sys.executable, "-P", "-m", "berth_cli", "run", name, "--port", str(port)]
+        super().__init__(name, command, logs, environment=environment)
+
+    def is_ready(self) -> bool:
+        """Alive is enough here: a service waits by itself for whatever it needs."""
+        return answers_ok(self.port, "/healthz")
+
+    def waiting_for(self) -> list[str]:
+        """Empty once its /readyz says that it is ready."""
+        status, body = ask(self.port, "/readyz")
+        if status == 200:
+            return []
+        try:
+            return [*json.loads(body)["waiting_for"]] or ["not ready"]
+        except (ValueError, KeyError):
+            return [f"no answer (see {self.log})"]
+
+
+class System:
+    """Creating one fetches the programs and prepares the data directory, but starts nothing."""
+
+    def __init__(self, plan: Plan, data: DataDir) -> None:
+        self.plan = plan
+        self.data = data
+        self.api_url = f"http://{LOOPBACK}:{plan.port}"
+        self.nats = NatsServer(data.nats, data.logs, plan.nats_port)
+        self._postgres = PostgresServer(data.postgres, data.logs)
+        self._cluster = DemoCluster(data) if plan.demo else None
+        self._write_env()
+
+    async def start(self, supervisor: Supervisor, report: Callable[[str], None]) -> None:
+        """Returns once Berth is synced and able to decide."""
+        report("Starting NATS and Postgres")
+        await supervisor.start(self.nats, self._postgres)
+        if self._cluster:
+            report("Starting etcd, kube-apiserver and kube-controller-manager")
+            await self._cluster.start(supervisor)
+        report("Starting Berth's services")
+        # Only the recorder can tell that the log was rewound, so it looks before others write.
+        recorder = self._service("recorder")
+        await supervisor.start(recorder)
+        await _wait_until_ready(recorder, report)
+        names = ["node-watcher", "scheduling-core", "binder"]
+        others = [self._service(name) for name in names + ["demo-nodes"] * self.plan.demo]
+        api = self._service("api", self.plan.port)
+        await supervisor.start(*others, api)
+        await _wait_until_ready(api, report)
+
+    def _service(self, name: str, port: int | None = None) -> Service:
+        return Service(name, self.data.logs, self._service_environment(), port or free_port())
+
+    def _service_environment(self) -> dict[str, str]:
+        """Ours, which a credential plugin may need, with the settings. Secrets stay out of `ps`."""
+        environment = dict(os.environ)
+        kubeconfig = self.plan.kubeconfig
+        if self.plan.demo:
+            kubeconfig = self.data.kubeconfig
+            environment = {k: v for k, v in environment.items() if not k.lower().endswith("_proxy")}
+        return environment | {
+            "BERTH_HOST": LOOPBACK,
+            "BERTH_NATS_URL": self.nats.url,
+            "BERTH_DATABASE_URL": self._postgres.url,
+            "BERTH_KUBECONFIG": str(kubeconfig or ""),
+            "BERTH_CONFIG": str(self.plan.config or ""),
+        }
+
+    def _write_env(self) -> None:
+        variables = {"BERTH_SERVER": self.api_url, **self._postgres.client_environment()}
+        tools = [programs.find("psql")]
+        if (berth := Path(sys.executable).with_name("berth")).exists():
+            tools.append(berth)
+        if self.plan.demo:
+            variables["KUBECONFIG"] = str(self.data.kubeconfig)
+            tools.append(programs.find("kubectl"))
+        self.data.link_programs(tools)
+        self.data.write_env(variables)
+
+
+async def _wait_until_ready(service: Service, report: Callable[[str], None]) -> None:
+    """For as long as it takes, since a large cluster is slow to list; but never in silence."""
+    reported: list[str] = []
+    reported_at = time.monotonic()
+    while reasons := await asyncio.to_thread(service.waiting_for):
+        if reasons != reported and time.monotonic() - reported_at > _SILENT_WAIT_S:
+            report(f"Waiting for {service.name}: {'; '.join(reasons)}")
+            reported, reported_at = reasons, time.monotonic()
+        await asyncio.sleep(_READY_POLL_S)

@@ -1,0 +1,66 @@
+"""The demo-nodes service."""
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import structlog
+
+from berth.errors import UnavailableError
+from berth.kube.client import KubeClient
+from berth.runtime.health import Health
+from berth.runtime.retry import together, until_available
+from berth.runtime.settings import Settings
+from berth_demo_nodes import fleet, kubelets, workload
+from berth_demo_nodes.objects import read_all, write
+
+_log = structlog.get_logger()
+
+_NODE_ROUND_SECONDS = 2
+_POD_ROUND_SECONDS = 1
+_WORKLOAD_STEP_SECONDS = 4
+_NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+
+
+async def serve(settings: Settings, health: Health) -> None:
+    async with KubeClient(settings.kubeconfig) as kube:
+        await until_available(partial(_register_fleet, kube), health, "nodes")
+        await together(
+            _repeat(partial(kubelets.keep_nodes_ready, kube), _NODE_ROUND_SECONDS, health, "nodes"),
+            _repeat(partial(kubelets.run_pods, kube), _POD_ROUND_SECONDS, health, "pods"),
+            _run_workload(kube, health),
+        )
+
+
+async def _register_fleet(kube: KubeClient) -> None:
+    for node in fleet.nodes():
+        await write(kube, "POST", "/api/v1/nodes", node)
+
+
+async def _repeat(
+    one_round: Callable[[], Awaitable[None]], pause_seconds: float, health: Health, topic: str
+) -> None:
+    while True:
+        await until_available(one_round, health, topic)
+        await asyncio.sleep(pause_seconds)
+
+
+async def _run_workload(kube: KubeClient, health: Health) -> None:
+    await until_available(partial(_require_open_fleet, kube), health, "workload")
+    await until_available(partial(workload.create, kube), health, "workload")
+    health.started()
+    for step in itertools.count():
+        await asyncio.sleep(_WORKLOAD_STEP_SECONDS)
+        try:
+            await workload.change(kube, step)
+        except UnavailableError as error:
+            # Skipped and not repeated: someone may have deleted this step's namespace.
+            _log.warning("skipped a change of the workload", reason=str(error))
+
+
+async def _require_open_fleet(kube: KubeClient) -> None:
+    """Otherwise the demo would open with every pod refused."""
+    for node in await read_all(kube, "/api/v1/nodes", labelSelector=f"{fleet.SIMULATED}=true"):
+        if any(taint["key"] == _NOT_READY_TAINT for taint in node["spec"].get("taints", [])):
+            raise UnavailableError("the controller manager has not yet seen the nodes become ready")

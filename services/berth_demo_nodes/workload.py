@@ -1,0 +1,84 @@
+"""The demo's Deployments and Jobs. The real controller manager turns them into pods."""
+
+from berth.kube.client import KubeClient
+from berth_demo_nodes.fleet import GPU, ZONE
+from berth_demo_nodes.objects import Object, write
+from berth_demo_nodes.pod_status import RUN_SECONDS
+
+NAMESPACES = ("shop", "data", "ml")
+# Names come round again, which bounds the Jobs that pile up while nothing schedules them.
+_JOB_NAMES_MAX = 12
+_CHECKOUT_REPLICAS = (2, 4, 6, 3)
+
+
+async def create(kube: KubeClient) -> None:
+    for namespace in NAMESPACES:
+        await write(kube, "POST", "/api/v1/namespaces", {"metadata": {"name": namespace}})
+    for namespace, deployment in _deployments():
+        await write(kube, "POST", _deployments_path(namespace), deployment)
+
+
+async def change(kube: KubeClient, step: int) -> None:
+    """In turn: a batch job, a rescaling, another batch job, a training run."""
+    name = step % _JOB_NAMES_MAX
+    cycle, turn = divmod(step, 4)
+    if turn == 1:
+        scale = {"spec": {"replicas": _CHECKOUT_REPLICAS[(cycle + 1) % len(_CHECKOUT_REPLICAS)]}}
+        await write(kube, "PATCH", f"{_deployments_path('shop')}/checkout/scale", scale)
+    elif turn == 3:
+        # These outlast the gap between them, so now and then one waits for the GPUs.
+        training = _pod({"cpu": "8", "memory": "32Gi", GPU: "3"})
+        await _start_job(kube, "ml", f"train-{name}", training, seconds=34)
+    else:
+        toleration = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
+        requests = {"cpu": str(2 + step % 5), "memory": "4Gi"}
+        batch = _pod(requests, nodeSelector={"pool": "batch"}, tolerations=[toleration])
+        await _start_job(kube, "data", f"etl-{name}", batch, seconds=20)
+
+
+def _deployments() -> list[tuple[str, Object]]:
+    general = {"pool": "general"}
+    in_two_zones = {"key": ZONE, "operator": "In", "values": ["zone-a", "zone-b"]}
+    required = {"nodeSelectorTerms": [{"matchExpressions": [in_two_zones]}]}
+    zoned = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+    small = {"cpu": "500m", "memory": "512Mi"}
+    ingress = _pod(small, nodeSelector=general)
+    ingress["containers"][0]["ports"] = [{"containerPort": 8443, "hostPort": 443}]
+    return [
+        ("shop", _deployment("web", 4, _pod({"cpu": "1", "memory": "2Gi"}, nodeSelector=general))),
+        ("shop", _deployment("checkout", _CHECKOUT_REPLICAS[0], _pod(small, affinity=zoned))),
+        ("shop", _deployment("ingress", 2, ingress)),
+        ("data", _deployment("cache", 1, _pod({"cpu": "4", "memory": "160Gi"}))),
+        ("ml", _deployment("inference", 1, _pod({"cpu": "4", "memory": "16Gi", GPU: "1"}))),
+        # No node has eight GPUs.
+        ("ml", _deployment("giant-model", 1, _pod({"cpu": "12", "memory": "64Gi", GPU: "8"}))),
+    ]
+
+
+def _deployments_path(namespace: str) -> str:
+    return f"/apis/apps/v1/namespaces/{namespace}/deployments"
+
+
+def _pod(requests: dict[str, str], **constraints: object) -> Object:
+    limits = {name: amount for name, amount in requests.items() if name == GPU}
+    resources = {"requests": requests, "limits": limits}
+    container = {"name": "main", "image": "simulated", "resources": resources}
+    return {"schedulerName": "berth", "containers": [container], **constraints}
+
+
+def _deployment(name: str, replicas: int, pod: Object) -> Object:
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": pod}
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+async def _start_job(
+    kube: KubeClient, namespace: str, name: str, pod: Object, seconds: int
+) -> None:
+    template = {
+        "metadata": {"annotations": {RUN_SECONDS: str(seconds)}},
+        "spec": {**pod, "restartPolicy": "Never"},
+    }
+    job = {"metadata": {"name": name}, "spec": {"ttlSecondsAfterFinished": 5, "template": template}}
+    await write(kube, "POST", f"/apis/batch/v1/namespaces/{namespace}/jobs", job)
