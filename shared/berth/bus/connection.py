@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import urlsplit
 
 import nats.errors
@@ -102,7 +102,8 @@ class Bus:
             )
         )
         try:
-            await asyncio.wait([connecting, first_error], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [connecting, first_error]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             connecting.cancel()
         if not self.nats.is_connected:

@@ -50,7 +50,7 @@ class Cursor(NamedTuple):
 
 
 class Assembler:
-    """Joins chunks. Writers' chunks interleave, and a writer that died leaves a batch unfinished."""
+    """Joins chunks. Writers interleave, and one that died leaves a batch unfinished."""
 
     def __init__(self) -> None:
         self._unfinished: dict[str, tuple[int, list[bytes]]] = {}

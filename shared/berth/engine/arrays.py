@@ -1,0 +1,35 @@
+"""The array types. Every array has one entry a row of the node table, vacant rows included."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[np.float64]
+"""Counts and scores are whole numbers held as doubles, which divide far faster than integers."""
+
+MAX_SCORE = 100
+
+
+def divide_whole(dividend: Numbers, divisor: Numbers | float) -> Numbers:
+    """Go's integer division, in place. Exact while the dividend is below 2**53."""
+    dividend /= divisor
+    return np.trunc(dividend, out=dividend)
+
+
+def highest(values: Numbers, among: Mask) -> float:
+    """0 if `among` is empty."""
+    chosen = values[among]
+    return float(chosen.max()) if len(chosen) else 0.0
+
+
+def scale_to_highest(values: Numbers, feasible: Mask) -> Numbers:
+    """0 to 100, in proportion to the highest value on a feasible node."""
+    return divide_whole(values * MAX_SCORE, highest(values, feasible) or np.inf)
+
+
+def stable_hash(text: str) -> int:
+    """52 bits, the width of a double's fraction, the same in every process."""
+    digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=7).digest()
+    return int.from_bytes(digest) >> 4

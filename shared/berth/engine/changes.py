@@ -1,0 +1,55 @@
+"""The kinds of change that can let a waiting pod in."""
+
+from enum import Flag, auto
+
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+
+class Change(Flag):
+    NONE = 0
+    NODE_ADDED = auto()
+    NODE_REMOVED = auto()
+    NODE_LABELS = auto()
+    NODE_TAINTS = auto()
+    """Cordons too."""
+    NODE_ALLOCATABLE = auto()
+    POD_PLACED = auto()
+    POD_REMOVED = auto()
+    """From a node: deleted, finished, or its bind failed."""
+    POD_RESIZED = auto()
+    POD_LABELS = auto()
+    """A placed pod's labels, or its starting to terminate."""
+    OTHER_OBJECT = auto()
+    """Anything that is neither a node nor a pod."""
+    CONFIG = auto()
+
+
+ANY_CHANGE = ~Change.NONE
+
+
+def node_change(old: Node | None, new: Node | None) -> Change:
+    if new is None:
+        return Change.NODE_REMOVED
+    if old is None or old.uid != new.uid or old.unreadable != new.unreadable:
+        return Change.NODE_ADDED
+    change = Change.NONE
+    if old.labels != new.labels:
+        change |= Change.NODE_LABELS
+    if (old.taints, old.unschedulable) != (new.taints, new.unschedulable):
+        change |= Change.NODE_TAINTS
+    if old.allocatable != new.allocatable:
+        change |= Change.NODE_ALLOCATABLE
+    return change
+
+
+def placed_pod_change(old: Pod, new: Pod) -> Change:
+    """Between two versions of a pod on one node."""
+    if old.unreadable != new.unreadable:
+        return Change.POD_REMOVED | Change.POD_PLACED
+    change = Change.NONE
+    if old.requests != new.requests:
+        change |= Change.POD_RESIZED
+    if (old.labels, old.terminating) != (new.labels, new.terminating):
+        change |= Change.POD_LABELS
+    return change

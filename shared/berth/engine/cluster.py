@@ -1,0 +1,98 @@
+"""The state that a decision rests on: the ledger, and the node table kept in step with it."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar, cast
+
+from berth.engine.bounded import Bounded
+from berth.engine.changes import Change, node_change, placed_pod_change
+from berth.engine.table import NodeTable
+from berth.events.ledger import Ledger
+from berth.events.types import BindFinished, Changed, Configured, Decided, Event, Removed
+from berth.model.base import ClusterObject
+from berth.model.groups import Namespace
+
+_CACHED_LOOKUPS_MAX = 4096
+
+Result = TypeVar("Result")
+SomeObject = TypeVar("SomeObject", bound=ClusterObject)
+
+
+class Cluster:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.table = NodeTable()
+        self.revisions: Counter[str] = Counter()
+        """How often an object of each kind has changed; for the keys of caches."""
+        self._cache: Bounded[Any] = Bounded(_CACHED_LOOKUPS_MAX)
+        for name in ledger.nodes:
+            self._sync_node(name)
+        for uid in ledger.pods:
+            self._sync_pod(uid)
+
+    def objects(self, kind: type[SomeObject]) -> Mapping[str, SomeObject]:
+        """By key: the name, or namespace/name. The order means nothing."""
+        return cast(Mapping[str, SomeObject], self.ledger.objects[kind.__name__])
+
+    def cached(
+        self, kind: type[ClusterObject], key: Hashable, build: Callable[[], Result]
+    ) -> Result:
+        """For what depends only on `key` and the objects of one kind."""
+        revision, result = self._cache.get((kind, key), lambda: (None, None))
+        if revision != self.revisions[kind.__name__]:
+            result = build()
+            self._cache.items[kind, key] = (self.revisions[kind.__name__], result)
+        return cast(Result, result)
+
+    def namespace_labels(self, name: str) -> Mapping[str, str]:
+        namespace = self.objects(Namespace).get(name)
+        return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
+
+    def apply(self, event: Event) -> Change:
+        self.ledger.apply(event)
+        match event:
+            case Changed():
+                return self._sync(event.object.kind, event.object.key)
+            case Decided():
+                return self._sync_pod(event.decision.pod.uid)
+            case BindFinished(result="failed"):
+                return self._sync_pod(event.pod_uid)
+            case Removed():
+                return self._sync(event.kind, event.key)
+            case Configured():
+                return Change.CONFIG
+        return Change.NONE
+
+    def _sync(self, kind: str, key: str) -> Change:
+        self.revisions[kind] += 1
+        if kind == "Pod":
+            return self._sync_pod(key)
+        if kind == "Node":
+            return self._sync_node(key)
+        return Change.OTHER_OBJECT
+
+    def _sync_node(self, name: str) -> Change:
+        row = self.table.row_of.get(name)
+        old = None if row is None else self.table.nodes[row]
+        new = self.ledger.nodes.get(name)
+        self.table.set_node(name, new)
+        return node_change(old, new)
+
+    def _sync_pod(self, uid: str) -> Change:
+        """A pod takes room on the node it is on or has reserved, until it finishes."""
+        table = self.table
+        pod = self.ledger.pods.get(uid)
+        node = (pod.node or self.ledger.reserved_node(uid)) if pod and not pod.finished else None
+        change = Change.NONE
+        if uid in table.placed:
+            old, row = table.placed[uid]
+            stays = table.names[row] == node
+            table.unplace(uid)
+            if pod and node and stays:
+                table.place(pod, node)
+                return placed_pod_change(old, pod)
+            change = Change.POD_REMOVED
+        if pod and node:
+            table.place(pod, node)
+            change |= Change.POD_PLACED
+        return change

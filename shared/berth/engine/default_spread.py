@@ -1,0 +1,39 @@
+"""Which pods count as a pod's siblings when it has no spread constraints of its own."""
+
+from berth.engine.cluster import Cluster
+from berth.engine.pod_matching import BySelector
+from berth.model.groups import PodSet, ReplicaSet, ReplicationController, Service, StatefulSet
+from berth.model.pod import Pod
+from berth.model.selectors import Selector, selects
+
+_CONTROLLERS: dict[tuple[str, str], type[PodSet]] = {
+    ("v1", "ReplicationController"): ReplicationController,
+    ("apps/v1", "ReplicaSet"): ReplicaSet,
+    ("apps/v1", "StatefulSet"): StatefulSet,
+}
+
+
+def sibling_selector(pod: Pod, cluster: Cluster) -> Selector:
+    """The selectors of the pod's Services and of its controller, together. Empty if it has none."""
+    if not pod.labels:
+        return ()
+    services = cluster.cached(Service, "by namespace", lambda: _service_selectors(cluster))
+    selectors = [
+        selector
+        for selector in services.get(pod.namespace, BySelector()).candidates(pod.labels)
+        if selects(selector, pod.labels)
+    ]
+    owner = pod.controller
+    if owner and (kind := _CONTROLLERS.get((owner.api_version, owner.kind))):
+        controller = cluster.objects(kind).get(f"{pod.namespace}/{owner.name}")
+        selectors.append(controller.selector if controller else ())
+    requirements = {requirement for selector in selectors for requirement in selector}
+    return tuple(sorted(requirements, key=lambda rule: (rule.key, rule.operator, rule.values)))
+
+
+def _service_selectors(cluster: Cluster) -> dict[str, BySelector[Selector]]:
+    by_namespace: dict[str, BySelector[Selector]] = {}
+    for service in cluster.objects(Service).values():
+        selectors = by_namespace.setdefault(service.namespace, BySelector())
+        selectors.add(service.selector, service.selector)
+    return by_namespace

@@ -1,0 +1,77 @@
+"""Nodes grouped by a property, so that a test runs once a distinct value and not once a node."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from berth.engine.arrays import Mask, Numbers
+from berth.engine.bounded import Bounded
+from berth.engine.table import Index, NodeTable
+from berth.model.node import Node
+
+_GROUPINGS_MAX = 256
+
+Property = TypeVar("Property", bound=Hashable)
+
+
+class Grouping(Generic[Property]):
+    """`codes[row]` numbers the row's value. Code 0 is no value, or no node."""
+
+    def __init__(self, table: NodeTable, value_of: Callable[[Node], Property | None]) -> None:
+        self._value_of = value_of
+        self.code_of: dict[Property | None, int] = {None: 0}
+        self.codes = np.array([self._code(node) for node in table.nodes], np.intp)
+        self.has_value: Mask = self.codes != 0
+
+    def set(self, row: int, node: Node | None) -> None:
+        self.codes[row] = code = self._code(node)
+        self.has_value[row] = code != 0
+
+    def where(self, test: Callable[[Property | None], bool]) -> Mask:
+        return np.array([test(value) for value in self.code_of], np.bool_)[self.codes]
+
+    def each(self, measure: Callable[[Property | None], int]) -> Numbers:
+        return np.array([measure(value) for value in self.code_of], np.float64)[self.codes]
+
+    def among(self, values: Iterable[Property]) -> Mask:
+        wanted = np.zeros(len(self.code_of), np.bool_)
+        wanted[[self.code_of[value] for value in values if value in self.code_of]] = True
+        return wanted[self.codes]
+
+    def totals(self, amounts: Numbers) -> Numbers:
+        """By code: the sum of `amounts` over the nodes with that value. Code 0 gets nothing."""
+        totals = np.bincount(self.codes, amounts, len(self.code_of))
+        totals[0] = 0
+        return np.asarray(totals, np.float64)
+
+    def group_totals(self, amounts: Numbers) -> Numbers:
+        """By row: the sum of `amounts` over the nodes that share its value."""
+        return self.totals(amounts)[self.codes]
+
+    def _code(self, node: Node | None) -> int:
+        value = None if node is None else self._value_of(node)
+        return self.code_of.setdefault(value, len(self.code_of))
+
+
+class _Groupings(Index):
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self.by_key: Bounded[Grouping[Any]] = Bounded(_GROUPINGS_MAX)
+
+    def count_node(self, node: Node, row: int, sign: int) -> None:
+        for key, grouping in list(self.by_key.items.items()):
+            grouping.set(row, node if sign > 0 else None)
+            if len(grouping.code_of) > 2 * self.table.size:  # Mostly values of departed nodes.
+                del self.by_key.items[key]
+
+
+def grouped(
+    table: NodeTable, key: Hashable, value_of: Callable[[Node], Property | None]
+) -> Grouping[Property]:
+    """`key` names the function, which must depend on the node alone."""
+    return table.index(_Groupings).by_key.get(key, lambda: Grouping(table, value_of))
+
+
+def by_label(table: NodeTable, key: str) -> Grouping[str]:
+    return grouped(table, ("label", key), lambda node: node.labels.get(key))

@@ -1,0 +1,28 @@
+"""A profile's plugins, built and sorted into phases."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from berth.engine.plugin import Plugin
+from berth.errors import InputError
+from berth.model.config import Profile
+
+
+class Pipeline:
+    def __init__(self, profile: Profile, registry: Mapping[str, type[Plugin]]) -> None:
+        self.profile = profile
+        built: dict[str, Plugin] = {}
+
+        def plugin(name: str) -> Plugin:
+            if name not in registry:
+                raise InputError(f"profile {profile.name}: the plugin {name} is not installed")
+            if name not in built:
+                kind = registry[name]
+                built[name] = kind(msgspec.convert(profile.args.get(name, {}), kind.args_type))
+            return built[name]
+
+        self.gates = [plugin(name) for name in profile.gates]
+        self.prefilters = [plugin(name) for name in profile.prefilters]
+        self.filters = [plugin(name) for name in profile.filters]
+        self.scorers = [(name, plugin(name), weight) for name, weight in profile.scores.items()]

@@ -1,0 +1,68 @@
+"""What a plugin is. It overrides the phases that it takes part in, and judges all nodes at once."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from berth.engine.arrays import Mask, Numbers
+from berth.engine.changes import Change
+from berth.engine.cluster import Cluster
+from berth.model.pod import Pod
+
+
+class Args(Struct, frozen=True, rename="camel", kw_only=True, forbid_unknown_fields=True):
+    """A plugin's `pluginConfig` arguments. `__post_init__` raises ValueError on a bad one."""
+
+
+class Rejection(NamedTuple):
+    reason: str
+    nodes: Mask
+    preemption_helps: bool | Mask = False
+    """Whether evicting pods from such a node could change the verdict."""
+
+
+class Plugin:
+    """Its class name is its name in the configuration and in decisions.
+
+    Every method is a pure function of its arguments, and must not alter them.
+    """
+
+    default_weight: ClassVar[int] = 1
+    args_type: ClassVar[type[Args]] = Args
+    wakes_on: ClassVar[Change] = Change.NONE
+    """What can undo its rejection, besides a new node or a change to the pod itself."""
+
+    def __init__(self, args: Any) -> None:
+        self.args = args
+
+    def gate(self, pod: Pod) -> str | None:
+        """Why the pod should not be tried yet."""
+        return None
+
+    def prefilter(self, pod: Pod, cluster: Cluster) -> str | Rejection | None:
+        """Before any filter: why no node can take the pod, or nodes not worth judging."""
+        return None
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        """Rejections may overlap; a node then reports each of their reasons."""
+        return ()
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
+        """Whole numbers from 0 to 100 on feasible nodes, and finite on the rest.
+
+        One number scores all nodes alike. None skips the plugin for this pod.
+        """
+        return None
+
+    @classmethod
+    def implements(cls, phase: str) -> bool:
+        return getattr(cls, phase) is not getattr(Plugin, phase)
+
+
+def first_that_applies(*rejections: Rejection) -> Iterable[Rejection]:
+    """For a filter that gives each node one reason only."""
+    earlier: Mask | None = None
+    for rejection in rejections:
+        yield rejection if earlier is None else rejection._replace(nodes=rejection.nodes & ~earlier)
+        earlier = rejection.nodes if earlier is None else earlier | rejection.nodes

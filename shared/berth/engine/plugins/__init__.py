@@ -1,0 +1,1 @@
+"""The plugins, one a file. `berth.engine.registry` lists them."""

@@ -1,0 +1,149 @@
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers
+from berth.engine.changes import Change
+from berth.engine.cluster import Cluster
+from berth.engine.groupings import by_label
+from berth.engine.plugin import Args, Plugin, Rejection, first_that_applies
+from berth.engine.pod_matching import BySelector, PodCounts
+from berth.engine.table import Index, NodeTable
+from berth.engine.tally import Tally
+from berth.model.pod import Pod, PodAffinity, PodTerm
+from berth.model.selectors import selects
+
+Role = Literal["near", "away_from", "preferred"]
+_ROLES: tuple[Role, ...] = ("near", "away_from", "preferred")
+_NO_AFFINITY = PodAffinity()
+
+
+class InterPodAffinityArgs(Args, frozen=True):
+    hard_pod_affinity_weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class _PlacedTerms(Index):
+    """The terms that placed pods carry, which also bind the pods that come later."""
+
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self._holders: dict[Role, Tally[PodTerm]] = {role: Tally(table.size) for role in _ROLES}
+        self._terms: dict[Role, BySelector[PodTerm]] = {role: BySelector() for role in _ROLES}
+
+    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
+        if pod.pod_affinity is None:
+            return
+        for role in _ROLES:
+            holders = self._holders[role]
+            for term in getattr(pod.pod_affinity, role):
+                if term.selector is None:
+                    continue
+                if term not in holders.rows:
+                    self._terms[role].add(term, term.selector)
+                holders.add(term, row, sign)
+                if term not in holders.rows:
+                    self._terms[role].remove(term, term.selector)
+
+    def about(self, pod: Pod, role: Role, cluster: Cluster) -> Iterator[tuple[PodTerm, Numbers]]:
+        """The terms that cover `pod`, each with how many pods carry it on each row."""
+        if self._holders[role].rows:
+            for term in self._terms[role].candidates(pod.labels):
+                if _covers(term, pod, cluster):
+                    yield term, self._holders[role].column(term)
+
+
+class InterPodAffinity(Plugin):
+    """Keeps a pod near some pods and away from others, by its own terms and by theirs."""
+
+    default_weight = 2
+    args_type = InterPodAffinityArgs
+    wakes_on = (
+        Change.POD_PLACED
+        | Change.POD_REMOVED
+        | Change.POD_LABELS
+        | Change.NODE_LABELS
+        | Change.NODE_REMOVED
+        | Change.OTHER_OBJECT
+    )
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        table, own = cluster.table, pod.pod_affinity or _NO_AFFINITY
+        rejections = []
+        if own.near:
+            far = ~_near_all(pod, own.near, cluster)
+            rejections.append(Rejection("node(s) didn't match pod affinity rules", far))
+        avoided = [(term, _covered_pods((term,), cluster)) for term in own.away_from]
+        repelling = list(table.index(_PlacedTerms).about(pod, "away_from", cluster))
+        for reason, terms in (
+            ("node(s) didn't match pod anti-affinity rules", avoided),
+            ("node(s) didn't satisfy existing pods anti-affinity rules", repelling),
+        ):
+            if terms:
+                rejections.append(Rejection(reason, _near_any(terms, table), True))
+        return first_that_applies(*rejections)
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
+        raw: Numbers | None = None
+        for term, weight, pods in self._pulls(pod, cluster):
+            nearby = by_label(cluster.table, term.topology_key).group_totals(pods)
+            if nearby.any():
+                raw = weight * nearby if raw is None else raw + weight * nearby
+        if raw is None:
+            return None
+        compared = raw[feasible]
+        lowest, spread = compared.min(), compared.max() - compared.min()
+        if not spread:
+            return 0
+        scores: Numbers = np.trunc(MAX_SCORE * ((raw - lowest) / spread))
+        return scores
+
+    def _pulls(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[PodTerm, int, Numbers]]:
+        """Each term that pulls or pushes the pod, its weight, and the pods behind it by row."""
+        preferred = pod.pod_affinity.preferred if pod.pod_affinity else ()
+        if not preferred and self.args.ignore_preferred_terms_of_existing_pods:
+            return
+        for term in preferred:
+            yield term, term.weight, _covered_pods((term,), cluster)
+        placed = cluster.table.index(_PlacedTerms)
+        for term, holders in placed.about(pod, "preferred", cluster):
+            yield term, term.weight, holders
+        if self.args.hard_pod_affinity_weight:
+            for term, holders in placed.about(pod, "near", cluster):
+                yield term, self.args.hard_pod_affinity_weight, holders
+
+
+def _covers(term: PodTerm, pod: Pod, cluster: Cluster) -> bool:
+    return selects(term.selector, pod.labels) and (
+        pod.namespace in term.namespaces
+        or selects(term.namespace_selector, cluster.namespace_labels(pod.namespace))
+    )
+
+
+def _covered_pods(terms: tuple[PodTerm, ...], cluster: Cluster) -> Numbers:
+    """By row: the placed pods that all of the terms cover."""
+    reads_namespaces = any(term.namespace_selector for term in terms)
+    return cluster.table.index(PodCounts).by_row(
+        (terms, cluster.revisions["Namespace"] if reads_namespaces else None),
+        terms[0].selector or (),
+        lambda pod: all(_covers(term, pod, cluster) for term in terms),
+    )
+
+
+def _near_all(pod: Pod, terms: tuple[PodTerm, ...], cluster: Cluster) -> Mask:
+    pods = _covered_pods(terms, cluster)
+    domains = [by_label(cluster.table, term.topology_key) for term in terms]
+    near = np.array([domain.group_totals(pods) > 0 for domain in domains])
+    # The first pod of a group that must keep together has nobody to be near yet.
+    if not near.any() and all(_covers(term, pod, cluster) for term in terms):
+        near = np.array([domain.has_value for domain in domains])
+    return np.asarray(near.all(axis=0))
+
+
+def _near_any(terms: list[tuple[PodTerm, Numbers]], table: NodeTable) -> Mask:
+    near = np.zeros(table.size, np.bool_)
+    for term, pods in terms:
+        near |= by_label(table, term.topology_key).group_totals(pods) > 0
+    return near

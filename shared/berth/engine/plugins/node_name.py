@@ -1,0 +1,15 @@
+from collections.abc import Iterable
+
+from berth.engine.cluster import Cluster
+from berth.engine.node_matching import named
+from berth.engine.plugin import Plugin, Rejection
+from berth.model.pod import Pod
+
+
+class NodeName(Plugin):
+    """Admits a pod that has `spec.nodeName` only to that node."""
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        if pod.node:
+            others = ~named(cluster.table, (pod.node,))
+            yield Rejection("node(s) didn't match the requested node name", others)

@@ -1,0 +1,141 @@
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers, divide_whole
+from berth.engine.changes import Change
+from berth.engine.cluster import Cluster
+from berth.engine.plugin import Args, Plugin, Rejection
+from berth.engine.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored_resources
+from berth.engine.resources import Columns, ResourceIndex
+from berth.engine.table import NodeTable
+from berth.model.pod import Pod
+from berth.model.quantity import PODS
+
+_SHAPE_SCORE_MAX = 10
+
+
+class ShapePoint(Args, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=_SHAPE_SCORE_MAX)] = 0
+
+
+class Ratio(Args, frozen=True):
+    shape: Annotated[tuple[ShapePoint, ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
+            raise ValueError("the shape's utilization values must increase")
+
+
+class ScoringStrategy(Args, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceWeight, ...] = CPU_AND_MEMORY
+    requested_to_capacity_ratio: Ratio | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("this type needs requestedToCapacityRatio.shape")
+
+
+class NodeResourcesFitArgs(Args, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+
+class NodeResourcesFit(Plugin):
+    """Admits a pod where its requests fit, and scores nodes by how full it would leave them."""
+
+    args_type = NodeResourcesFitArgs
+    wakes_on = Change.NODE_ALLOCATABLE | Change.POD_REMOVED | Change.POD_RESIZED
+
+    def __init__(self, args: NodeResourcesFitArgs) -> None:
+        self._args = args
+        self._strategy = args.scoring_strategy
+        ratio = self._strategy.requested_to_capacity_ratio
+        self._by_utilization = _score_by_utilization(ratio.shape) if ratio else np.zeros(0)
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        resources = cluster.table.index(ResourceIndex)
+        yield Rejection("Too many pods", resources.columns(PODS).exact_free < 1, True)
+        for name, amount in pod.requests.items():
+            if amount and not self._ignored(name):
+                columns = resources.columns(name)
+                short, big_enough = columns.exact_free < amount, columns.exact_allocatable >= amount
+                yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
+
+    def _ignored(self, name: str) -> bool:
+        group, slash, _ = name.partition("/")
+        extended = bool(slash) and "kubernetes.io/" not in name
+        return extended and (
+            name in self._args.ignored_resources or group in self._args.ignored_resource_groups
+        )
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers:
+        table, strategy = cluster.table, self._strategy
+        # kube-scheduler leaves the incoming pod's pod-level requests out of this score alone.
+        requests = pod.container_requests or pod.requests | pod.padded_requests
+        weights = scored_resources(strategy.resources, requests)
+        resources = table.index(ResourceIndex)
+        if strategy.type == "RequestedToCapacityRatio":
+            return self._score_by_shape(table, weights, requests)
+        total = np.zeros(table.size)
+        for name, weight in weights:
+            columns = resources.columns(name)
+            amount = _in_use(columns, requests.get(name, 0))
+            if strategy.type == "LeastAllocated":
+                np.subtract(columns.allocatable, amount, out=amount)
+            total += (
+                _percent(amount, columns) if weight == 1 else weight * _percent(amount, columns)
+            )
+        return divide_whole(total, _offered_weight(table, weights))
+
+    def _score_by_shape(
+        self, table: NodeTable, weights: tuple[tuple[str, int], ...], requests: dict[str, int]
+    ) -> Numbers:
+        total, counted = np.zeros(table.size), np.zeros(table.size)
+        for name, weight in weights:
+            columns = table.index(ResourceIndex).columns(name)
+            utilization = _percent(_in_use(columns, requests.get(name, 0)), columns)
+            scores = self._by_utilization[utilization.astype(np.intp)] * columns.offered
+            total += weight * scores
+            counted += weight * (scores > 0)
+        rounded: Numbers = np.floor(total / np.maximum(counted, 1) + 0.5)
+        return rounded
+
+
+def _in_use(columns: Columns, request: int) -> Numbers:
+    amount = columns.padded_used + float(request)
+    return np.minimum(amount, columns.allocatable, out=amount)
+
+
+def _percent(amount: Numbers, columns: Columns) -> Numbers:
+    amount *= MAX_SCORE
+    return divide_whole(amount, columns.divisor)
+
+
+def _offered_weight(table: NodeTable, weights: tuple[tuple[str, int], ...]) -> Numbers:
+    """A resource that a node does not offer is left out of its average."""
+
+    def build() -> Numbers:
+        total = np.zeros(table.size)
+        for name, weight in weights:
+            total += weight * table.index(ResourceIndex).columns(name).offered
+        return np.maximum(total, 1)
+
+    return table.cached(("offered weight", weights), build)
+
+
+def _score_by_utilization(shape: tuple[ShapePoint, ...]) -> Numbers:
+    """The score at each whole percentage: straight between the points, flat past the ends."""
+    points = [(p.utilization, p.score * MAX_SCORE // _SHAPE_SCORE_MAX) for p in shape]
+    scores = np.full(101, float(points[-1][1]))
+    scores[: points[0][0] + 1] = points[0][1]
+    for (start, low), (end, high) in pairwise(points):
+        for percent in range(start, end + 1):
+            scores[percent] = low + int((high - low) * (percent - start) / (end - start))
+    return scores

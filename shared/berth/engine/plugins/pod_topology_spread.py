@@ -1,0 +1,155 @@
+import math
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers, divide_whole
+from berth.engine.changes import Change
+from berth.engine.cluster import Cluster
+from berth.engine.default_spread import sibling_selector
+from berth.engine.groupings import by_label
+from berth.engine.node_matching import repelled_by_taints, selected_by
+from berth.engine.plugin import Args, Plugin, Rejection, first_that_applies
+from berth.engine.pod_matching import PodCounts
+from berth.engine.table import NodeTable
+from berth.model.pod import Pod, Spread
+from berth.model.selectors import selects
+
+HOSTNAME = "kubernetes.io/hostname"
+_SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, False), Spread("topology.kubernetes.io/zone", 5, False))
+_TOO_SKEWED = "node(s) didn't match pod topology spread constraints"
+
+
+class DefaultConstraint(Args, frozen=True):
+    max_skew: Annotated[int, Meta(ge=1)]
+    topology_key: Annotated[str, Meta(min_length=1)]
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    min_domains: int = 1
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+
+    def read(self) -> Spread:
+        return Spread(
+            self.topology_key,
+            self.max_skew,
+            hard=self.when_unsatisfiable == "DoNotSchedule",
+            min_domains=self.min_domains,
+            honor_affinity=self.node_affinity_policy == "Honor",
+            honor_taints=self.node_taints_policy == "Honor",
+        )
+
+
+class PodTopologySpreadArgs(Args, frozen=True):
+    defaulting_type: Literal["System", "List"] = "System"
+    default_constraints: tuple[DefaultConstraint, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.defaulting_type == "System" and self.default_constraints:
+            raise ValueError("defaultConstraints needs defaultingType: List")
+
+
+class PodTopologySpread(Plugin):
+    """Evens out matching pods over the values of a node label."""
+
+    default_weight = 2
+    args_type = PodTopologySpreadArgs
+    wakes_on = (
+        Change.POD_PLACED
+        | Change.POD_REMOVED
+        | Change.POD_LABELS
+        | Change.NODE_LABELS
+        | Change.NODE_TAINTS
+        | Change.NODE_REMOVED
+    )
+
+    def __init__(self, args: PodTopologySpreadArgs) -> None:
+        self._system_defaults = args.defaulting_type == "System"
+        listed = tuple(constraint.read() for constraint in args.default_constraints)
+        self._defaults = _SYSTEM_DEFAULTS if self._system_defaults else listed
+
+    def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        constraints = self._constraints(pod, cluster, hard=True)
+        return first_that_applies(*_violations(pod, constraints, cluster.table))
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
+        table = cluster.table
+        constraints = self._constraints(pod, cluster, hard=False)
+        if not constraints:
+            return None
+        # The system's defaults also serve clusters whose nodes have no zone.
+        lenient = self._system_defaults and not pod.spread
+        keyed = table.present if lenient else _with_every_key(constraints, table)
+        compared = feasible & keyed
+        if not compared.any():
+            return 0
+        crowding = np.zeros(table.size)
+        for constraint in constraints:
+            crowding += _crowding(pod, constraint, table, keyed, compared)
+        crowding = np.floor(crowding + 0.5)
+        lowest, most = crowding[compared].min(), crowding[compared].max()
+        if not most:
+            return keyed * float(MAX_SCORE)
+        return divide_whole((most + lowest - crowding) * MAX_SCORE, most) * keyed
+
+    def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> list[Spread]:
+        constraints = [c for c in pod.spread or self._defaults if c.hard == hard]
+        if pod.spread or not constraints:
+            return constraints
+        selector = sibling_selector(pod, cluster)
+        return [replace(c, selector=selector) for c in constraints] if selector else []
+
+
+def _violations(pod: Pod, constraints: list[Spread], table: NodeTable) -> Iterator[Rejection]:
+    for constraint in constraints:
+        domains = by_label(table, constraint.topology_key)
+        counted = _counted_nodes(pod, constraint, table, _with_every_key(constraints, table))
+        counts = domains.totals(_matching_pods(pod, constraint, table) * counted)
+        in_play = counts[domains.totals(counted.astype(np.float64)) > 0]
+        fewest = in_play.min() if len(in_play) >= max(constraint.min_domains, 1) else 0
+        skew = counts + selects(constraint.selector, pod.labels) - fewest
+        yield Rejection(f"{_TOO_SKEWED} (missing required label)", ~domains.has_value)
+        yield Rejection(_TOO_SKEWED, (skew > constraint.max_skew)[domains.codes], True)
+
+
+def _crowding(
+    pod: Pod, constraint: Spread, table: NodeTable, keyed: Mask, compared: Mask
+) -> Numbers:
+    domains = by_label(table, constraint.topology_key)
+    pods = _matching_pods(pod, constraint, table)
+    if constraint.topology_key == HOSTNAME:
+        domain_count = np.count_nonzero(compared)
+    else:
+        # Nodes without the label make up one domain more.
+        domain_count = np.count_nonzero(np.bincount(domains.codes[compared]))
+        pods = domains.group_totals(pods * _counted_nodes(pod, constraint, table, keyed))
+    return (pods * math.log(domain_count + 2) + (constraint.max_skew - 1)) * domains.has_value
+
+
+def _with_every_key(constraints: list[Spread], table: NodeTable) -> Mask:
+    keyed = table.present
+    for constraint in constraints:
+        keyed = keyed & by_label(table, constraint.topology_key).has_value
+    return keyed
+
+
+def _counted_nodes(pod: Pod, constraint: Spread, table: NodeTable, keyed: Mask) -> Mask:
+    counted = keyed & selected_by(table, pod) if constraint.honor_affinity else keyed
+    return counted & ~repelled_by_taints(table, pod) if constraint.honor_taints else counted
+
+
+def _matching_pods(pod: Pod, constraint: Spread, table: NodeTable) -> Numbers:
+    namespace, selector = pod.namespace, constraint.selector
+    if not selector:
+        return np.zeros(table.size)
+    return table.index(PodCounts).by_row(
+        ("spread", namespace, selector),
+        selector,
+        lambda other: (
+            other.namespace == namespace
+            and not other.terminating
+            and selects(selector, other.labels)
+        ),
+    )

@@ -1,0 +1,72 @@
+"""Adds up the scores and picks the best nodes. Ties follow a hash of the pod and the node."""
+
+import numpy as np
+
+from berth.engine.arrays import Mask, Numbers, stable_hash
+from berth.engine.cluster import Cluster
+from berth.engine.pipeline import Pipeline
+from berth.engine.table import Index, NodeTable
+from berth.model.decision import Candidate
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+_SAMPLE_MIN = 100
+# With these bits on top, any 52 below them read as a double from 0.25 up to 0.5.
+_QUARTER_BITS = int(np.float64(0.25).view(np.uint64))
+
+WeightedScores = list[tuple[str, Numbers | int]]
+
+
+class _NodeHashes(Index):
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self.bits = np.full(table.size, _QUARTER_BITS, np.uint64)
+
+    def count_node(self, node: Node, row: int, sign: int) -> None:
+        self.bits[row] = _QUARTER_BITS | stable_hash(node.name)
+
+
+def luck(pod: Pod, table: NodeTable) -> Numbers:
+    """A fraction for each node: added to whole scores, it orders ties and nothing else."""
+    pod_bits = np.uint64(stable_hash(f"{pod.namespace}/{pod.name}"))
+    return (table.index(_NodeHashes).bits ^ pod_bits).view(np.float64)
+
+
+def sample(pod: Pod, table: NodeTable, feasible: Mask, percentage: int) -> Mask:
+    """As many feasible nodes as `percentageOfNodesToScore` asks for."""
+    wanted = max(_SAMPLE_MIN, table.node_count * percentage // 100)
+    if not percentage or np.count_nonzero(feasible) <= wanted:
+        return feasible
+    lucks = luck(pod, table) * feasible
+    sampled: Mask = lucks >= np.partition(lucks, -wanted)[-wanted]
+    return sampled
+
+
+def run_scorers(pod: Pod, pipeline: Pipeline, cluster: Cluster, feasible: Mask) -> WeightedScores:
+    weighted: WeightedScores = []
+    for name, plugin, weight in pipeline.scorers:
+        scores = plugin.score(pod, cluster, feasible)
+        if scores is not None:
+            weighted.append((name, scores if weight == 1 else scores * weight))
+    return weighted
+
+
+def best(
+    pod: Pod, table: NodeTable, feasible: Mask, scores: WeightedScores, count: int
+) -> tuple[Candidate, ...]:
+    """The `count` best nodes, best first. There must be that many feasible ones."""
+    rank = luck(pod, table)
+    for _, values in scores:
+        if isinstance(values, np.ndarray):
+            rank += values
+    np.putmask(rank, ~feasible, -np.inf)
+    candidates = []
+    for _ in range(count):
+        row = int(rank.argmax())
+        rank[row] = -np.inf
+        by_plugin = {
+            name: int(values.item(row) if isinstance(values, np.ndarray) else values)
+            for name, values in scores
+        }
+        candidates.append(Candidate(table.names[row], sum(by_plugin.values()), by_plugin))
+    return tuple(candidates)

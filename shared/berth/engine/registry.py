@@ -1,0 +1,33 @@
+"""The plugins by name, in kube-scheduler's order, which decides the reason that a node reports."""
+
+from berth.engine.plugin import Plugin
+from berth.engine.plugins import (
+    balanced_allocation,
+    image_locality,
+    inter_pod_affinity,
+    node_affinity,
+    node_name,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    pod_topology_spread,
+    scheduling_gates,
+    taint_toleration,
+)
+
+BUILT_IN: dict[str, type[Plugin]] = {
+    plugin.__name__: plugin
+    for plugin in (
+        scheduling_gates.SchedulingGates,
+        node_unschedulable.NodeUnschedulable,
+        node_name.NodeName,
+        taint_toleration.TaintToleration,
+        node_affinity.NodeAffinity,
+        node_ports.NodePorts,
+        node_resources_fit.NodeResourcesFit,
+        pod_topology_spread.PodTopologySpread,
+        inter_pod_affinity.InterPodAffinity,
+        balanced_allocation.NodeResourcesBalancedAllocation,
+        image_locality.ImageLocality,
+    )
+}

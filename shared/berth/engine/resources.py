@@ -1,0 +1,73 @@
+"""What each node offers and what its pods use, as columns."""
+
+import numpy as np
+
+from berth.engine.arrays import Mask
+from berth.engine.bounded import Bounded
+from berth.engine.table import Index, NodeTable
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.quantity import AMOUNT_MAX, PODS
+
+_RESOURCE_NAMES_MAX = 256
+
+
+class Columns:
+    """One resource. Filters compare the exact integers; scores use the doubles."""
+
+    def __init__(self, size: int) -> None:
+        self.exact_allocatable = np.zeros(size, np.int64)
+        self.exact_free = np.zeros(size, np.int64)
+        self.allocatable = np.zeros(size)
+        self.divisor = np.ones(size)
+        """Allocatable, but 1 where that is 0."""
+        self.offered: Mask = np.zeros(size, np.bool_)
+        self.used = np.zeros(size)
+        self.padded_used = np.zeros(size)
+
+
+class ResourceIndex(Index):
+    """Sums are kept in Python's integers and copied to the columns, so they never drift."""
+
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self._used: list[dict[str, int]] = [{} for _ in range(table.size)]
+        self._padded: list[dict[str, int]] = [{} for _ in range(table.size)]
+        self._columns: Bounded[Columns] = Bounded(_RESOURCE_NAMES_MAX)
+
+    def columns(self, resource: str) -> Columns:
+        return self._columns.get(resource, lambda: self._build(resource))
+
+    def count_node(self, node: Node, row: int, sign: int) -> None:
+        for resource, columns in self._columns.items.items():
+            self._write_node(columns, str(resource), row)
+
+    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
+        used, padded, built = self._used[row], self._padded[row], self._columns.items
+        amounts = {**pod.requests, **pod.padded_requests, PODS: 1}
+        for resource, amount in amounts.items():
+            real = 1 if resource == PODS else pod.requests.get(resource, 0)
+            used[resource] = used.get(resource, 0) + sign * real
+            padded[resource] = padded.get(resource, 0) + sign * amount
+            if columns := built.get(resource):
+                self._write_use(columns, resource, row)
+
+    def _build(self, resource: str) -> Columns:
+        columns = Columns(self.table.size)
+        for row in self.table.row_of.values():
+            self._write_node(columns, resource, row)
+        return columns
+
+    def _write_node(self, columns: Columns, resource: str, row: int) -> None:
+        node = self.table.nodes[row]
+        amount = node.allocatable.get(resource, 0) if node else 0
+        columns.exact_allocatable[row] = columns.allocatable[row] = amount
+        columns.divisor[row] = amount or 1
+        columns.offered[row] = amount > 0
+        self._write_use(columns, resource, row)
+
+    def _write_use(self, columns: Columns, resource: str, row: int) -> None:
+        used = self._used[row].get(resource, 0)
+        columns.exact_free[row] = max(columns.exact_allocatable.item(row) - used, -AMOUNT_MAX)
+        columns.used[row] = used
+        columns.padded_used[row] = self._padded[row].get(resource, 0)
