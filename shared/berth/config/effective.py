@@ -1,0 +1,80 @@
+"""From what a file says to what is in force."""
+
+from collections import Counter
+
+import msgspec
+
+from berth.config import strict
+from berth.config.arguments import read_plugin_configs
+from berth.config.duration import duration_seconds
+from berth.config.findings import Findings
+from berth.config.installed import Registry
+from berth.config.points import Points
+from berth.config.schema import Configuration, ProfileSpec, Unused
+from berth.model.config import Config, Profile
+
+
+def effective_config(spec: Configuration, registry: Registry, findings: Findings) -> Config:
+    """Meaningful only if `findings` ends up with no problems."""
+    for field in msgspec.structs.fields(Unused):
+        if getattr(spec, field.name) is not None:
+            findings.unused(field.encode_name)
+    if spec.extenders:
+        findings.problem("extenders", "Berth does not call extenders")
+    initial, longest = spec.pod_initial_backoff_seconds, spec.pod_max_backoff_seconds
+    if longest < initial:
+        problem = f"{longest:g} is less than podInitialBackoffSeconds, {initial:g}"
+        findings.problem("podMaxBackoffSeconds", problem)
+    wait = spec.pod_max_in_unschedulable_pods_duration
+    wait_seconds = duration_seconds(wait) or 0
+    if not wait_seconds:
+        problem = f"expected a duration above zero, such as 90s or 5m, got {wait!r}"
+        findings.problem("podMaxInUnschedulablePodsDuration", problem)
+    for name, count in Counter(profile.scheduler_name for profile in spec.profiles).items():
+        if count > 1:
+            findings.problem("profiles", f"{count} profiles have the schedulerName {name}")
+    return Config(
+        profiles=tuple(
+            _profile(profile, spec, registry, f"profiles[{index}]", findings)
+            for index, profile in enumerate(spec.profiles or [ProfileSpec()])
+        ),
+        initial_backoff_seconds=initial,
+        max_backoff_seconds=longest,
+        max_unschedulable_seconds=wait_seconds,
+    )
+
+
+def _profile(
+    spec: ProfileSpec, whole: Configuration, registry: Registry, path: str, findings: Findings
+) -> Profile:
+    points = Points(spec.plugins, registry)
+    points.check(f"{path}.plugins", findings)
+    for setting in points.unused():
+        findings.unused(setting)
+    gates, prefilters, filters, post_filters, scorers = map(
+        points.at, ("preEnqueue", "preFilter", "filter", "postFilter", "score")
+    )
+    running = dict.fromkeys((*gates, *filters, *prefilters, *post_filters, *scorers))
+    given = read_plugin_configs(spec.plugin_config, registry, f"{path}.pluginConfig", findings)
+    for name in given:
+        if name in registry and name not in running:
+            findings.unused(f"the arguments of {name}, which {spec.scheduler_name} does not run")
+    for name in running:
+        if name in registry and name not in given:
+            field = f"{path}.pluginConfig[{name}].args"
+            given[name] = strict.convert({}, registry[name].args_type, field, findings)
+    # Through JSON, so that they equal the same arguments read back from the log.
+    args = {name: msgspec.json.decode(msgspec.json.encode(given.get(name))) for name in running}
+    percentage = spec.percentage_of_nodes_to_score
+    return Profile(
+        name=spec.scheduler_name,
+        gates=gates,
+        prefilters=prefilters,
+        filters=filters,
+        post_filters=post_filters,
+        scores=points.weights(),
+        args={name: values for name, values in args.items() if values},
+        percentage_of_nodes_to_score=(
+            whole.percentage_of_nodes_to_score if percentage is None else percentage
+        ),
+    )

@@ -1,0 +1,75 @@
+"""Converts a document to a struct, reporting every unknown field and bad value at any depth.
+
+msgspec stops at the first fault, and skips unknown fields in the structs shared with pods.
+"""
+
+from typing import Any, TypeVar, get_args
+
+import msgspec
+from msgspec import inspect
+
+from berth.config.findings import Findings
+from berth.files.values import as_boolean
+from berth.objects.kinds import describe
+
+Target = TypeVar("Target", bound=msgspec.Struct)
+
+_SEQUENCES = (inspect.ListType, inspect.VarTupleType, inspect.SetType, inspect.FrozenSetType)
+
+
+def convert(
+    value: dict[str, Any], target: type[Target], path: str, findings: Findings
+) -> Target | None:
+    """Whatever could be read, so that later checks can add their findings too."""
+    fields = {field.encode_name: field for field in msgspec.structs.fields(target)}
+    kept, lost_required = {}, False
+    for name, item in value.items():
+        if name not in fields:
+            findings.unknown(path, "field", name, fields)
+            continue
+        at = f"{path}.{name}".lstrip(".")
+        item = _descend(item, inspect.type_info(fields[name].type), at, findings)
+        if (
+            item is not None
+            and (item := _attempt(item, fields[name].type, at, findings)) is not None
+        ):
+            kept[name] = item
+        else:
+            lost_required |= fields[name].required
+    result: Target | None = None if lost_required else _attempt(kept, target, path, findings)
+    return result
+
+
+def _descend(value: Any, info: inspect.Type, path: str, findings: Findings) -> Any:
+    """The value with the structs inside it converted; None for one that could not be."""
+    if isinstance(info, inspect.Metadata):
+        return _descend(value, info.type, path, findings)
+    if isinstance(info, inspect.UnionType):
+        options = [option for option in info.types if not isinstance(option, inspect.NoneType)]
+        return _descend(value, options[0], path, findings) if len(options) == 1 else value
+    if isinstance(info, inspect.BoolType):
+        return as_boolean(value)
+    if isinstance(info, inspect.StructType) and isinstance(value, dict):
+        return convert(value, info.cls, path, findings)
+    if isinstance(info, _SEQUENCES) and isinstance(value, list):
+        items = [
+            _descend(item, info.item_type, f"{path}[{index}]", findings)
+            for index, item in enumerate(value)
+        ]
+        return None if any(item is None for item in items) else items
+    return value
+
+
+def _attempt(value: Any, target: Any, path: str, findings: Findings) -> Any:
+    try:
+        return msgspec.convert(value, target, strict=False)
+    except msgspec.ValidationError as error:
+        problem = describe(error)
+        if isinstance(value, str):
+            # Every scalar is a string here, so "got `str`" would only confuse.
+            problem = problem.removesuffix(", got `str`").replace(" | null", "")
+            choices = [choice for choice in get_args(target) if isinstance(choice, str)]
+            problem = f"expected one of {', '.join(choices)}" if choices else problem
+            problem += f", got {value!r}"
+        findings.problem(path, problem)
+        return None

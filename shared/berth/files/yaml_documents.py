@@ -1,0 +1,121 @@
+"""YAML to plain values, straight from the parser's events.
+
+PyYAML's own loaders would turn 1.10 into 1.1, take several times as long, and recurse.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from berth.errors import InputError
+from berth.files.values import RepeatedKeyError, mapping_of
+
+DEPTH_MAX = 200
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NULLS = ("", "~", "null", "Null", "NULL")
+_MERGE_KEY = "<<"
+
+
+@dataclass(slots=True)
+class _Collection:
+    start: Any
+    """The event that opened it."""
+    items: list[Any] = field(default_factory=list)
+    """A mapping's keys and values alternate."""
+
+
+class _MalformedError(Exception):
+    def __init__(self, event: Any, problem: str) -> None:
+        super().__init__(f"{event.start_mark.line + 1}: {problem}")
+
+
+def yaml_documents(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    """Each document that is not empty, with the line on which it starts."""
+    try:
+        yield from _build(yaml.parse(text, _LOADER))
+    except _MalformedError as error:
+        raise InputError(f"{source}:{error}") from error
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_describe(error, text, source)) from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: not YAML or JSON: it holds control characters") from error
+
+
+def _build(events: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    anchors: dict[str, Any] = {}
+    unclosed: list[_Collection] = []
+    value: Any
+    for event in events:
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            null = event.value in _NULLS and not event.style and not event.tag
+            value = None if null else event.value
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            if len(unclosed) == DEPTH_MAX:
+                raise _MalformedError(event, f"nested more than {DEPTH_MAX} levels deep")
+            unclosed.append(_Collection(event))
+            continue
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            closed = unclosed.pop()
+            value = _mapping(closed) if kind is yaml.MappingEndEvent else _sequence(closed)
+            event = closed.start
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in anchors:
+                raise _MalformedError(event, f"*{event.anchor} has no anchor before it")
+            value = anchors[event.anchor]
+        else:
+            continue
+        if event.anchor:
+            anchors[event.anchor] = value
+        if unclosed:
+            unclosed[-1].items.append(value)
+        elif value is not None:
+            yield event.start_mark.line + 1, value
+
+
+def _sequence(collection: _Collection) -> list[Any]:
+    return [item for item in collection.items if item is not None]
+
+
+def _mapping(collection: _Collection) -> dict[str, Any]:
+    keys, values = collection.items[::2], collection.items[1::2]
+    if not all(type(key) is str for key in keys):
+        problem = "a key is not a string. Is this a template that has yet to be rendered?"
+        raise _MalformedError(collection.start, problem)
+    pairs = list(zip(keys, values, strict=True))
+    try:
+        return mapping_of(_merged(pairs, collection) if _MERGE_KEY in keys else pairs)
+    except RepeatedKeyError as error:
+        hint = ". Is a `---` missing?" if error.key in ("apiVersion", "kind", "metadata") else ""
+        raise _MalformedError(collection.start, f"from here on, {error}{hint}") from error
+
+
+def _merged(pairs: list[tuple[str, Any]], collection: _Collection) -> list[tuple[str, Any]]:
+    """A mapping's own keys win over merged ones, and an earlier source over a later."""
+    inherited: dict[str, Any] = {}
+    for value in (value for key, value in pairs if key == _MERGE_KEY):
+        for source in value if isinstance(value, list) else [value]:
+            if not isinstance(source, dict):
+                raise _MalformedError(collection.start, "`<<` can only merge mappings")
+            inherited = source | inherited
+    own = [(key, value) for key, value in pairs if key != _MERGE_KEY]
+    overridden = {key for key, _ in own}
+    return [pair for pair in inherited.items() if pair[0] not in overridden] + own
+
+
+def _describe(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
+    index = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(text.splitlines()[index : index + 1])
+    message = f"{source}:{index + 1}: not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line != index:
+        message += f", {error.context} from line {error.context_mark.line + 1}"
+    if "\t" in line:
+        return f"{message}. Indent with spaces, not tabs"
+    if "\xa0" in line:
+        return f"{message}. The line holds a non-breaking space"
+    if "{{" in line:
+        return f"{message}. Is this a template that has yet to be rendered?"
+    return message
