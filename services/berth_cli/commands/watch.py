@@ -1,0 +1,34 @@
+"""`berth watch`."""
+
+from typing import Any
+
+import click
+
+from berth.client import Client, Decision
+from berth_cli.decision_filters import filter_options
+from berth_cli.decision_table import print_events
+from berth_cli.options import option, output_option, server_option
+
+
+@click.command(short_help="Follow decisions as they are made.")
+@filter_options
+@option(
+    "--binds/--no-binds",
+    default=None,
+    help="Show how each bind ended.  [default: in a table, but not in JSON]",
+)
+@output_option
+@server_option
+def watch(server: str, output: str, binds: bool | None, **filters: Any) -> None:
+    """Follow decisions as they are made, until Ctrl-C or --until.
+
+    With --since it begins in the past. If the connection breaks, it reconnects and misses nothing.
+
+    \b
+    berth watch -n shop
+    berth watch --outcome unschedulable --since 10m -o json
+    """
+    events = Client(server).subscribe(**filters)
+    if not (output == "table" if binds is None else binds):
+        events = (event for event in events if isinstance(event.data, Decision))
+    print_events(events, output)

@@ -1,0 +1,26 @@
+"""Query Berth's history and follow its decisions, knowing only the server's URL.
+
+from berth.client import Client
+
+for decision in Client().decisions(outcome="unschedulable", since="1h"):
+    print(decision.pod, decision.message)
+"""
+
+from berth.client.client import Client
+from berth.client.types import BindResult, Event, Feed, StoredDecision
+from berth.errors import BerthError, InputError, UnavailableError
+from berth.model.decision import Candidate, Decision, PodRef
+
+__all__ = [
+    "BerthError",
+    "BindResult",
+    "Candidate",
+    "Client",
+    "Decision",
+    "Event",
+    "Feed",
+    "InputError",
+    "PodRef",
+    "StoredDecision",
+    "UnavailableError",
+]

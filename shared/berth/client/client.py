@@ -1,0 +1,87 @@
+"""The client's methods."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from typing import TypedDict, Unpack
+from urllib.parse import quote
+
+from berth.client.subscription import follow
+from berth.client.times import parse_time
+from berth.client.transport import Transport
+from berth.client.types import Event, Feed, Feeds, Page, StoredDecision
+from berth.model.decision import Outcome
+
+_PAGE_SIZE = 500
+
+
+class Filters(TypedDict, total=False):
+    namespace: str | None
+    pod: str | None
+    """NAME or NAMESPACE/NAME."""
+    node: str | None
+    outcome: Outcome | None
+    since: datetime | str | None
+    """Included. As text: RFC 3339, a date, or how long ago, such as "90m"."""
+    until: datetime | str | None
+    """Not included."""
+
+
+class Client:
+    """Raises InputError if a request is wrong, and UnavailableError if it may work later."""
+
+    def __init__(self, server: str = "http://127.0.0.1:8420") -> None:
+        self._transport = Transport(server)
+
+    def decisions(
+        self, *, limit: int | None = None, **filters: Unpack[Filters]
+    ) -> Iterator[StoredDecision]:
+        """Stored decisions, newest first. Pages are fetched as they are needed."""
+        query = _query(filters) | {"limit": str(min(limit or _PAGE_SIZE, _PAGE_SIZE))}
+        return islice(self._all_pages(query), limit)
+
+    def decision(self, id: str) -> StoredDecision:
+        return self._transport.ask("GET", _path("decisions", id), StoredDecision)
+
+    def subscribe(self, *, after: str | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
+        """Decisions and their bind results, oldest first, each once.
+
+        It begins after the event whose cursor is `after`, else at `since`, else at the moment
+        when iteration begins, and ends only at `until`. Once connected, it reconnects for ever.
+        """
+        return follow(self._transport, _query(filters), after)
+
+    def feeds(self) -> list[Feed]:
+        return self._transport.ask("GET", "/v1/feeds", Feeds).items
+
+    def add_feed(self, name: str) -> Feed:
+        """Make a durable NATS subscription. One that exists keeps its place."""
+        return self._transport.ask("PUT", _path("feeds", name), Feed)
+
+    def remove_feed(self, name: str) -> None:
+        self._transport.ask("DELETE", _path("feeds", name), Feed)
+
+    def _all_pages(self, query: dict[str, str]) -> Iterator[StoredDecision]:
+        while True:
+            page = self._transport.ask("GET", "/v1/decisions", Page, query)
+            yield from page.items
+            if page.next is None:
+                return
+            query["cursor"] = page.next
+
+
+def _path(collection: str, name: str) -> str:
+    return f"/v1/{collection}/{quote(name, safe='', errors='replace')}"
+
+
+def _query(filters: Filters) -> dict[str, str]:
+    """A duration becomes a time here, so that it means the same on every page and reconnection."""
+    query = {}
+    for name, value in filters.items():
+        if name in ("since", "until") and isinstance(value, str):
+            value = parse_time(value, name)
+        if isinstance(value, datetime):
+            query[name] = value.astimezone(UTC).isoformat()
+        elif value is not None:
+            query[name] = str(value)
+    return query

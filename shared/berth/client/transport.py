@@ -1,0 +1,86 @@
+"""HTTP requests whose failures are Berth's errors."""
+
+import http.client
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+from urllib.error import HTTPError, URLError
+from urllib.parse import urlencode, urlsplit
+from urllib.request import ProxyHandler, Request, build_opener
+
+import msgspec
+
+from berth.client.types import Problem
+from berth.errors import BerthError, InputError, UnavailableError
+
+Answer = TypeVar("Answer")
+
+# Three of the heartbeats on an idle event stream.
+_SILENCE_MAX_SECONDS = 30
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+class Transport:
+    def __init__(self, server: str) -> None:
+        self._server = server.rstrip("/")
+        direct = _host_of(server) in _LOOPBACK
+        self._opener = build_opener(ProxyHandler({} if direct else None))
+
+    def ask(
+        self, method: str, path: str, form: type[Answer], query: Mapping[str, str] | None = None
+    ) -> Answer:
+        with self.open(method, path, query or {}) as response:
+            return msgspec.json.decode(response.read(), type=form)
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        headers: Mapping[str, str] | None = None,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """Failures while reading or decoding the response are translated too."""
+        url = f"{self._server}{path}?{urlencode(query, errors='replace')}"
+        request = Request(url, headers=dict(headers or {}), method=method)
+        try:
+            with self._opener.open(request, timeout=_SILENCE_MAX_SECONDS) as response:
+                yield response
+        except HTTPError as error:
+            with error:
+                raise self._refusal(error) from None
+        except (OSError, http.client.HTTPException) as error:
+            raise UnavailableError(
+                f"cannot reach Berth at {self._server}: {_cause(error)}"
+            ) from error
+        except msgspec.DecodeError as error:
+            raise self.not_berth(str(error)) from error
+
+    def not_berth(self, detail: str) -> InputError:
+        return InputError(f"{self._server} does not answer as Berth's API does: {detail}")
+
+    def _refusal(self, error: HTTPError) -> BerthError:
+        passing = error.code >= 500 or error.code == 429
+        try:
+            message = msgspec.json.decode(error.read(), type=Problem).error
+        except (msgspec.DecodeError, OSError, http.client.HTTPException):
+            if not passing:
+                return self.not_berth(f"HTTP {error.code}")
+            message = f"{self._server} answers HTTP {error.code}"
+        return UnavailableError(message) if passing else InputError(message)
+
+
+def _host_of(server: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(server)
+        plain = server.isascii() and not (parts.username or parts.query or parts.fragment)
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.hostname.encode("idna").decode()
+    raise InputError(f"server: {server.rpartition('@')[2]!r} is not like http://HOST:PORT")
+
+
+def _cause(error: Exception) -> str:
+    reason = error.reason if isinstance(error, URLError) else error
+    if isinstance(reason, http.client.HTTPException):
+        return "the answer was cut short, or is not HTTP"
+    return str(getattr(reason, "strerror", None) or reason).lower()
