@@ -13,6 +13,8 @@ from berth.errors import InputError
 from berth.files.values import RepeatedKeyError, mapping_of
 
 DEPTH_MAX = 200
+ALIASED_VALUES_MAX = 20_000_000
+"""Aliases of aliases can make a few lines stand for billions of values."""
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -23,6 +25,7 @@ _MERGE_KEY = "<<"
 class _Collection:
     start: Any
     """The event that opened it."""
+    values_before: int
     items: list[Any] = field(default_factory=list)
     """A mapping's keys and values alternate."""
 
@@ -45,31 +48,35 @@ def yaml_documents(text: str, source: str) -> Iterator[tuple[int, Any]]:
 
 
 def _build(events: Iterator[Any]) -> Iterator[tuple[int, Any]]:
-    anchors: dict[str, Any] = {}
+    anchors: dict[str, tuple[Any, int]] = {}
     unclosed: list[_Collection] = []
+    aliased = 0
     value: Any
-    for event in events:
-        kind = type(event)
+    for index, event in enumerate(events):
+        kind, size = type(event), 1
         if kind is yaml.ScalarEvent:
             null = event.value in _NULLS and not event.style and not event.tag
             value = None if null else event.value
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(unclosed) == DEPTH_MAX:
                 raise _MalformedError(event, f"nested more than {DEPTH_MAX} levels deep")
-            unclosed.append(_Collection(event))
+            unclosed.append(_Collection(event, index + aliased))
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             closed = unclosed.pop()
             value = _mapping(closed) if kind is yaml.MappingEndEvent else _sequence(closed)
-            event = closed.start
+            event, size = closed.start, index + aliased - closed.values_before
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
                 raise _MalformedError(event, f"*{event.anchor} has no anchor before it")
-            value = anchors[event.anchor]
+            value, size = anchors[event.anchor]
+            aliased += size
+            if aliased > ALIASED_VALUES_MAX:
+                raise _MalformedError(event, f"aliases repeat over {ALIASED_VALUES_MAX:,} values")
         else:
             continue
         if event.anchor:
-            anchors[event.anchor] = value
+            anchors[event.anchor] = value, size
         if unclosed:
             unclosed[-1].items.append(value)
         elif value is not None:

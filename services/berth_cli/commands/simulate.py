@@ -1,0 +1,93 @@
+"""`berth simulate`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+import msgspec
+
+from berth.model.decision import Decision
+from berth_cli.options import option, output_option
+from berth_cli.progress import with_progress
+from berth_cli.simulation_table import candidate_lines, placement_lines
+
+EXIT_DOES_NOT_FIT = 1
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@option(
+    "--config", type=click.Path(path_type=Path), metavar="FILE", help="A scheduler configuration."
+)
+@option("--each", is_flag=True, help="Judge each pod alone: none takes room from another.")
+@option(
+    "--top",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Show each pod's N best nodes with their scores; 0 shows all. JSON has 5 otherwise.",
+)
+@output_option
+def simulate(
+    files: tuple[str, ...], config: Path | None, each: bool, top: int | None, output: str
+) -> None:
+    """Place the pending pods in some files, with no cluster.
+
+    Each FILE is YAML or JSON, a folder of them, or - for standard input. Together they hold the
+    nodes, any pods already on them, and the pods and workloads to place. Exits with status 1 if
+    any pod does not fit.
+
+    \b
+    Examples:
+      berth simulate examples/cluster.yaml examples/shop.yaml
+      kubectl get nodes,pods -A -o yaml | berth simulate - new-app.yaml --top 3
+    """
+    # Imported here, so that `berth --help` does not wait for NumPy.
+    from berth.config import read_config
+    from berth.engine.engine import CANDIDATES_KEPT
+    from berth.files.sources import read_documents
+    from berth.manifests import read_manifests
+    from berth_cli.simulation import Simulation
+
+    loaded = read_config(config)
+    manifests = read_manifests(with_progress(read_documents(files), "objects read"))
+    _tell([*loaded.notes, *manifests.notes])
+    simulation = Simulation(loaded.config, with_progress(manifests.objects, "objects loaded"))
+    if not simulation.node_count:
+        _tell(["the files hold no nodes; `kubectl get nodes -o yaml` prints a cluster's"])
+    total = len(simulation.pending)
+    if not total:
+        _tell(["the files hold no pending pods, so there is nothing to place"])
+        return
+    decisions = simulation.decide(each=each, top=CANDIDATES_KEPT if top is None else top or None)
+    placed = _show(with_progress(decisions, f"of {total:,} pods judged"), output, top is not None)
+    click.echo(_summary(placed, total, simulation.node_count, each), err=True)
+    if placed < total:
+        click.get_current_context().exit(EXIT_DOES_NOT_FIT)
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"note: {note}", err=True)
+
+
+def _show(decisions: Iterable[Decision], output: str, with_scores: bool) -> int:
+    """Returns how many pods got a node."""
+    placed, rows = 0, []
+    for decision in decisions:
+        placed += decision.node is not None
+        if output == "json":
+            click.echo(msgspec.json.encode(decision).decode())
+        elif with_scores:
+            click.echo("\n".join(candidate_lines(decision)) + "\n")
+        else:
+            rows.append(decision)
+    if rows:
+        click.echo("\n".join(placement_lines(rows)))
+    return placed
+
+
+def _summary(placed: int, total: int, node_count: int, each: bool) -> str:
+    return (
+        f"Pods that fit{', each alone' if each else ''}: {placed:,} of {total:,}."
+        f" Nodes: {node_count:,}."
+    )

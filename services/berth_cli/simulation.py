@@ -1,0 +1,37 @@
+"""Places pending pods with the live scheduler's engine and no servers."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from berth.config import installed_plugins
+from berth.engine.engine import Engine
+from berth.events.types import LOG_START, Changed, Configured
+from berth.model.config import Config
+from berth.model.decision import Decision
+from berth.model.kinds import AnyObject
+from berth.model.pod import Pod
+
+
+class Simulation:
+    def __init__(self, config: Config, objects: Iterable[AnyObject]) -> None:
+        self._profiles = [profile.name for profile in config.profiles]
+        self._engine = Engine(registry=installed_plugins())
+        self._engine.apply(Configured(LOG_START, config))
+        pending = []
+        for item in objects:
+            self._engine.apply(Changed(item))
+            if isinstance(item, Pod) and item.awaits_node:
+                pending.append(item)
+        self.pending = sorted(pending, key=lambda pod: -pod.priority)
+        """By priority, then in the order given."""
+        self.node_count = len(self._engine.ledger.nodes)
+
+    def decide(self, *, each: bool, top: int | None) -> Iterator[Decision]:
+        """With `each`, a placed pod takes no room from those after it."""
+        now = datetime.now(UTC)
+        for number, pod in enumerate(self.pending, 1):
+            profile = pod.scheduler if pod.scheduler in self._profiles else self._profiles[0]
+            decision = self._engine.decide(pod, f"simulated-{number}", now, profile, top).decision
+            if not each:
+                self._engine.apply(self._engine.event(decision, LOG_START))
+            yield decision

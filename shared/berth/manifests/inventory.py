@@ -1,0 +1,124 @@
+"""The objects in the files: each one once, with a name, a namespace and a UID."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import count
+
+from berth.errors import InputError
+from berth.files.documents import Document
+from berth.files.values import as_boolean
+from berth.manifests.manifest import (
+    Identity,
+    Json,
+    Manifest,
+    dig,
+    read_as,
+    stable_suffix,
+    stable_uid,
+    title_of,
+    with_value,
+)
+from berth.manifests.notes import Notes
+from berth.objects.kinds import KINDS
+from berth.objects.meta import WireObject
+
+_GROUPS = {
+    **{kind.name: kind.api_version.rpartition("/")[0] for kind in KINDS.values()},
+    "Deployment": "apps",
+    "DaemonSet": "apps",
+    "Job": "batch",
+    "CronJob": "batch",
+    "LimitRange": "",
+    "PriorityClass": "scheduling.k8s.io",
+    "RuntimeClass": "node.k8s.io",
+}
+_FORMER_GROUP = "extensions"
+_CLUSTER_SCOPED = {
+    *(kind.name for kind in KINDS.values() if not kind.namespaced),
+    "PriorityClass",
+    "RuntimeClass",
+}
+_FLAGS = (
+    ("globalDefault",),
+    ("spec", "unschedulable"),
+    ("spec", "suspend"),
+    ("spec", "hostNetwork"),
+    ("spec", "template", "spec", "hostNetwork"),
+    ("spec", "jobTemplate", "spec", "template", "spec", "hostNetwork"),
+)
+
+
+class Inventory:
+    def __init__(self, documents: Iterable[Document], notes: Notes) -> None:
+        self.manifests: dict[Identity, Manifest] = {}
+        """In file order."""
+        self._notes = notes
+        self._uid_holders: dict[str, Identity] = {}
+        self._serials: defaultdict[Identity, count[int]] = defaultdict(count)
+        self._generated: set[Identity] = set()
+        skipped: Counter[str] = Counter()
+        for document in documents:
+            if label := _unread_kind(document):
+                skipped[label] += 1
+            else:
+                self._add(self._identified(document))
+        if skipped:
+            counts = ", ".join(f"{skipped[label]} {label}" for label in sorted(skipped))
+            notes.add("skipped kinds that Berth does not read", counts)
+
+    def of_kind(self, kind: str) -> list[Manifest]:
+        return [manifest for manifest in self.manifests.values() if manifest.kind == kind]
+
+    def generate_name(self, kind: str, namespace: str, prefix: str) -> str:
+        """A name that nothing else has, and the same one on every run."""
+        while True:
+            name = prefix + stable_suffix((prefix, next(self._serials[kind, namespace, prefix])))
+            identity = (kind, namespace, name)
+            if identity not in self.manifests and identity not in self._generated:
+                self._generated.add(identity)
+                return name
+
+    def _add(self, manifest: Manifest) -> None:
+        earlier = self.manifests.get(manifest.identity)
+        if earlier is not None and earlier.content != manifest.content:
+            self._notes.add("given more than once, so the last one counts", manifest.title)
+        self.manifests[manifest.identity] = manifest
+
+    def _identified(self, document: Document) -> Manifest:
+        kind, content = document.content["kind"], _with_booleans(document.content)
+        try:
+            metadata = read_as(content, WireObject).metadata
+        except InputError as error:
+            raise InputError(f"{document.where}: {kind}: {error}") from error
+        metadata.namespace = "" if kind in _CLUSTER_SCOPED else metadata.namespace or "default"
+        if not metadata.name:
+            prefix = dig(content, "metadata", "generateName")
+            if not isinstance(prefix, str):
+                raise InputError(f"{document.where}: {kind}: metadata.name is missing")
+            metadata.name = self.generate_name(kind, metadata.namespace, prefix)
+        identity = (kind, metadata.namespace, metadata.name)
+        # A renamed copy of an object from a cluster still has the original's UID.
+        if not metadata.uid or self._uid_holders.setdefault(metadata.uid, identity) != identity:
+            metadata.uid = stable_uid(identity)
+        settled = {"name": metadata.name, "namespace": metadata.namespace, "uid": metadata.uid}
+        content = content | {"metadata": content["metadata"] | settled}
+        return Manifest(kind, content, metadata, f"{document.where}: {title_of(identity)}")
+
+
+def _unread_kind(document: Document) -> str | None:
+    """What to call the document if it is skipped. Custom resources reuse names such as Job."""
+    if document.kind is None:
+        return "without a kind"
+    if document.kind not in _GROUPS:
+        return document.kind
+    group = str(document.content.get("apiVersion") or "").rpartition("/")[0]
+    if group in ("", _FORMER_GROUP, _GROUPS[document.kind]):
+        return None
+    return f"{document.kind}.{group}"
+
+
+def _with_booleans(content: Json) -> Json:
+    for path in _FLAGS:
+        if (value := dig(content, *path)) is not None:
+            content = with_value(content, path, as_boolean(value))
+    return content

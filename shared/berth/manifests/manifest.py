@@ -1,0 +1,113 @@
+"""One object from a file, or one that a controller would make of it."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+
+from berth.errors import InputError
+from berth.objects.kinds import describe
+from berth.objects.meta import Metadata
+
+Json = dict[str, Any]
+"""Never altered in place: YAML aliases and a workload's pods share their parts."""
+
+Identity = tuple[str, str, str]
+"""Kind, namespace and name."""
+
+Shape = TypeVar("Shape")
+
+# The letters of Kubernetes' generated names, which can spell no word.
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    kind: str
+    content: Json
+    metadata: Metadata
+    origin: str
+    """The file, line and object that a message about it should name."""
+    field_prefix: str = ""
+    """Where its fields lie within that object."""
+
+    @property
+    def identity(self) -> Identity:
+        return self.kind, self.metadata.namespace, self.metadata.name
+
+    @property
+    def title(self) -> str:
+        return title_of(self.identity)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Adds the origin to an error that names only a field."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.origin}: {self.field_prefix}{error}") from error
+
+    def read(self, shape: type[Shape]) -> Shape:
+        with self.blamed():
+            return read_as(self.content, shape)
+
+    def child(self, kind: str, metadata: Json, spec: Json, field: str) -> "Manifest":
+        """An object in this one's namespace, made from its template at `field`."""
+        namespace = self.metadata.namespace
+        uid = stable_uid((kind, namespace, metadata["name"]))
+        metadata = metadata | {"namespace": namespace, "uid": uid}
+        content = {"metadata": metadata, "spec": spec}
+        return Manifest(
+            kind, content, read_as(metadata, Metadata), self.origin, self.field_prefix + field
+        )
+
+    def as_owner(self, api_version: str) -> Json:
+        """The part of `metadata` that makes this object another's controller."""
+        reference = {
+            "apiVersion": api_version,
+            "kind": self.kind,
+            "name": self.metadata.name,
+            "uid": self.metadata.uid,
+            "controller": True,
+        }
+        return {"ownerReferences": [reference]}
+
+
+def read_as(content: Any, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.convert(content, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(describe(error)) from error
+
+
+def title_of(identity: Identity) -> str:
+    kind, namespace, name = identity
+    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name}"
+
+
+def stable_uid(identity: Identity) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join(identity)))
+
+
+def stable_suffix(seed: object, length: int = 5) -> str:
+    """Looks like the random end of a generated name, but is the same on every run."""
+    digest = hashlib.sha256(msgspec.json.encode(seed, order="sorted")).digest()
+    return "".join(_NAME_LETTERS[byte % len(_NAME_LETTERS)] for byte in digest[:length])
+
+
+def dig(content: Mapping[str, Any], *path: str) -> Any:
+    """The value at a path, or None."""
+    value: Any = content
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def with_value(content: Json, path: tuple[str, ...], value: Any) -> Json:
+    """A copy with the value at a path replaced."""
+    key, rest = path[0], path[1:]
+    return content | {key: with_value(content.get(key, {}), rest, value) if rest else value}

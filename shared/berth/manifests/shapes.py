@@ -1,0 +1,180 @@
+"""The fields that controllers and admission read, beyond those that scheduling does."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, field
+
+from berth.objects.meta import Wire
+from berth.objects.selectors import LabelSelector
+
+Count = Annotated[int, Meta(ge=0)]
+Quantities = dict[str, str]
+
+
+class Resources(Wire):
+    requests: Quantities = {}
+    limits: Quantities = {}
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+
+
+class Container(Wire):
+    resources: Resources = field(default_factory=Resources)
+    ports: list[Port] = []
+
+
+class TemplateMetadata(Wire):
+    name: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, Any] = {}
+
+
+class Template(Wire):
+    spec: dict[str, Any]
+    metadata: TemplateMetadata = field(default_factory=TemplateMetadata)
+
+
+class Ephemeral(Wire):
+    volume_claim_template: Template
+
+
+class Volume(Wire):
+    name: str = ""
+    ephemeral: Ephemeral | None = None
+
+
+class PodSpec(Wire):
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    resources: Resources = field(default_factory=Resources)
+    host_network: bool = False
+    priority_class_name: str = ""
+    runtime_class_name: str = ""
+    volumes: list[Volume] = []
+
+
+class Pod(Wire):
+    spec: PodSpec = field(default_factory=PodSpec)
+
+
+class LabelKeys(Wire):
+    match_label_keys: list[str] = []
+    mismatch_label_keys: list[str] = []
+
+
+class ReplicatedSpec(Wire):
+    template: Template
+    replicas: Count = 1
+
+
+class Replicated(Wire):
+    spec: ReplicatedSpec
+
+
+class Ordinals(Wire):
+    start: Count = 0
+
+
+class StatefulSetSpec(ReplicatedSpec):
+    ordinals: Ordinals = field(default_factory=Ordinals)
+    volume_claim_templates: list[Template] = []
+
+
+class StatefulSet(Wire):
+    spec: StatefulSetSpec
+
+
+class DeploymentSpec(ReplicatedSpec):
+    selector: LabelSelector | None = None
+
+
+class Deployment(Wire):
+    spec: DeploymentSpec
+
+
+class JobSpec(Wire):
+    template: Template
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: str = ""
+    suspend: bool = False
+
+
+class Condition(Wire):
+    type: str = ""
+    status: str = ""
+
+
+class JobStatus(Wire):
+    succeeded: Count = 0
+    conditions: list[Condition] = []
+
+
+class Job(Wire):
+    spec: JobSpec
+    status: JobStatus = field(default_factory=JobStatus)
+
+
+class CronJobSpec(Wire):
+    job_template: Template
+    suspend: bool = False
+
+
+class CronJob(Wire):
+    spec: CronJobSpec
+
+
+class PriorityClass(Wire):
+    value: Annotated[int, Meta(ge=-(2**31), lt=2**31)] = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+class Overhead(Wire):
+    pod_fixed: Quantities = {}
+
+
+class Scheduling(Wire):
+    node_selector: dict[str, str] = {}
+    tolerations: list[dict[str, str]] = []
+
+
+class RuntimeClass(Wire):
+    overhead: Overhead = field(default_factory=Overhead)
+    scheduling: Scheduling = field(default_factory=Scheduling)
+
+
+class Limit(Wire):
+    type: str = ""
+    min: Quantities = {}
+    max: Quantities = {}
+    default: Quantities = {}
+    default_request: Quantities = {}
+
+
+class LimitRangeSpec(Wire):
+    limits: list[Limit] = []
+
+
+class LimitRange(Wire):
+    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
+
+
+class NodeStatus(Wire):
+    capacity: Quantities = {}
+    allocatable: Quantities = {}
+
+
+class Node(Wire):
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class Stored(Wire):
+    """A claim or a volume."""
+
+    metadata: TemplateMetadata
+    spec: dict[str, Any] = {}
+    status: dict[str, Any] = {}

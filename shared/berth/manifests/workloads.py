@@ -1,0 +1,225 @@
+"""The objects that controllers would make of workloads, less those that the files hold already."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count, islice
+
+from berth.errors import InputError
+from berth.manifests import daemons, shapes
+from berth.manifests.inventory import Inventory
+from berth.manifests.manifest import Identity, Json, Manifest, dig, stable_suffix, with_value
+from berth.manifests.notes import Notes
+from berth.manifests.storage import claim_from
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.objects.pod import read_pod
+from berth.objects.pod_wire import WirePod
+
+PODS_MAX = 150_000
+"""The most that Kubernetes supports in one cluster."""
+
+_HASH_LABEL = "pod-template-hash"
+_TEMPLATE = "spec.template."
+_API_VERSIONS = {"ReplicationController": "v1", "Job": "batch/v1"}
+
+
+class Controllers:
+    def __init__(
+        self, inventory: Inventory, nodes: Sequence[Node], pods: Sequence[Pod], notes: Notes
+    ) -> None:
+        self._inventory, self._nodes, self._notes = inventory, nodes, notes
+        self._pods_made = 0
+        self._children: defaultdict[Identity, list[Manifest]] = defaultdict(list)
+        for manifest in inventory.manifests.values():
+            if owner := _controller_of(manifest):
+                self._children[owner].append(manifest)
+        self._pods: defaultdict[Identity, list[Pod]] = defaultdict(list)
+        for pod in pods:
+            for owner in _owners_of(pod, inventory.manifests):
+                self._pods[owner].append(pod)
+
+    def expand(self, workload: Manifest) -> Iterator[Manifest]:
+        expanders: dict[str, Callable[[Manifest], Iterator[Manifest]]] = {
+            "Deployment": self._deployment,
+            "ReplicaSet": self._replica_set,
+            "ReplicationController": self._replica_set,
+            "StatefulSet": self._stateful_set,
+            "DaemonSet": self._daemon_set,
+            "Job": self._job,
+            "CronJob": self._cron_job,
+        }
+        if workload.kind in expanders and workload.metadata.deletion_timestamp is None:
+            yield from expanders[workload.kind](workload)
+
+    def _deployment(self, deployment: Manifest) -> Iterator[Manifest]:
+        spec = deployment.read(shapes.Deployment).spec
+        missing = spec.replicas - len(self._active(deployment))
+        owned = self._children[deployment.identity]
+        replica_set = next((old for old in owned if _has_template(old, spec.template)), None)
+        if replica_set is None:
+            if owned:
+                self._notes.add("rollouts are not simulated, so old pods stay", deployment.title)
+            replica_set = _new_replica_set(deployment, spec.template)
+            yield replica_set
+        yield from self._replicas(replica_set, missing)
+
+    def _replica_set(self, replica_set: Manifest) -> Iterator[Manifest]:
+        owner = _controller_of(replica_set)
+        if not (owner and owner[0] == "Deployment" and owner in self._inventory.manifests):
+            wanted = replica_set.read(shapes.Replicated).spec.replicas
+            yield from self._replicas(replica_set, wanted - len(self._active(replica_set)))
+
+    def _replicas(self, owner: Manifest, missing: int) -> Iterator[Manifest]:
+        template = owner.read(shapes.Replicated).spec.template
+        for _ in range(self._allowed(owner, missing)):
+            yield self._pod(owner, template.metadata.labels, template.spec)
+
+    def _stateful_set(self, owner: Manifest) -> Iterator[Manifest]:
+        spec = owner.read(shapes.StatefulSet).spec
+        revision = f"{owner.metadata.name}-{stable_suffix(spec.template, 10)}"
+        for offset in range(self._allowed(owner, spec.replicas)):
+            ordinal = spec.ordinals.start + offset
+            name = f"{owner.metadata.name}-{ordinal}"
+            if ("Pod", owner.metadata.namespace, name) in self._inventory.manifests:
+                continue
+            labels = spec.template.metadata.labels | {
+                "controller-revision-hash": revision,
+                "statefulset.kubernetes.io/pod-name": name,
+                "apps.kubernetes.io/pod-index": str(ordinal),
+            }
+            claims = {
+                template.metadata.name: claim_from(
+                    owner,
+                    template,
+                    {"name": f"{template.metadata.name}-{name}"},
+                    f"spec.volumeClaimTemplates[{index}].",
+                )
+                for index, template in enumerate(spec.volume_claim_templates)
+            }
+            yield from claims.values()
+            yield _with_claims(self._pod(owner, labels, spec.template.spec, name), claims)
+
+    def _daemon_set(self, owner: Manifest) -> Iterator[Manifest]:
+        template = owner.read(shapes.Replicated).spec.template
+        sample = owner.child("Pod", {"name": owner.metadata.name}, template.spec, _TEMPLATE)
+        sample.read(WirePod)
+        spec = daemons.with_daemon_tolerations(template.spec)
+        sample = owner.child("Pod", {"name": owner.metadata.name}, spec, _TEMPLATE)
+        wire = sample.read(WirePod)
+        with sample.blamed():
+            pod = read_pod(wire)
+        eligible = [node.name for node in self._nodes if daemons.belongs_on(pod, node)]
+        if not eligible:
+            self._notes.add("no node is eligible, so there are no pods", owner.title)
+        served = {daemons.node_of(existing) for existing in self._active(owner)}
+        missing = [name for name in eligible if name not in served]
+        labels = template.metadata.labels | {
+            "controller-revision-hash": stable_suffix(template, 10)
+        }
+        for node in missing[: self._allowed(owner, len(missing))]:
+            yield self._pod(owner, labels, daemons.pinned_to(node, spec))
+
+    def _job(self, owner: Manifest) -> Iterator[Manifest]:
+        job = owner.read(shapes.Job)
+        pods, name, uid = self._pods[owner.identity], owner.metadata.name, owner.metadata.uid
+        succeeded = max(job.status.succeeded, sum(pod.phase == "Succeeded" for pod in pods))
+        missing = _pods_at_once(job, succeeded) - len(self._active(owner))
+        labels = {
+            prefix + key: value
+            for prefix in ("", "batch.kubernetes.io/")
+            for key, value in (("job-name", name), ("controller-uid", uid))
+        } | job.spec.template.metadata.labels
+        index_label = "batch.kubernetes.io/job-completion-index"
+        taken = {pod.labels.get(index_label) for pod in pods if pod.phase != "Failed"}
+        free = (index for index in map(str, count()) if index not in taken)
+        for index in islice(free, self._allowed(owner, missing)):
+            own = {index_label: index} if job.spec.completion_mode == "Indexed" else {}
+            yield self._pod(owner, labels | own, job.spec.template.spec)
+
+    def _cron_job(self, owner: Manifest) -> Iterator[Manifest]:
+        """One run, unless the files hold its runs."""
+        spec = owner.read(shapes.CronJob).spec
+        if not spec.suspend and not self._children[owner.identity]:
+            namespace, prefix = owner.metadata.namespace, f"{owner.metadata.name}-"
+            metadata = {"name": self._inventory.generate_name("Job", namespace, prefix)}
+            job = owner.child("Job", metadata, spec.job_template.spec, "spec.jobTemplate.")
+            yield from self._job(job)
+
+    def _active(self, workload: Manifest) -> list[Pod]:
+        pods = self._pods[workload.identity]
+        return [pod for pod in pods if not pod.finished and not pod.terminating]
+
+    def _allowed(self, owner: Manifest, wanted: int) -> int:
+        self._pods_made += max(wanted, 0)
+        if self._pods_made > PODS_MAX:
+            raise InputError(f"{owner.origin}: the workloads come to over {PODS_MAX:,} pods")
+        return max(wanted, 0)
+
+    def _pod(self, owner: Manifest, labels: Json, spec: Json, name: str = "") -> Manifest:
+        namespace, prefix = owner.metadata.namespace, f"{owner.metadata.name}-"
+        name = name or self._inventory.generate_name("Pod", namespace, prefix)
+        owned = owner.as_owner(_API_VERSIONS.get(owner.kind, "apps/v1"))
+        return owner.child("Pod", {"name": name, "labels": labels} | owned, spec, _TEMPLATE)
+
+
+def _controller_of(manifest: Manifest) -> Identity | None:
+    owner = manifest.metadata.controller()
+    return (owner.kind, manifest.metadata.namespace, owner.name) if owner else None
+
+
+def _owners_of(pod: Pod, manifests: Mapping[Identity, Manifest]) -> Iterator[Identity]:
+    """The pod's controller, and the Deployment above it."""
+    if pod.controller is None:
+        return
+    kind, name = pod.controller.kind, pod.controller.name
+    yield kind, pod.namespace, name
+    if kind != "ReplicaSet":
+        return
+    if replica_set := manifests.get((kind, pod.namespace, name)):
+        if owner := _controller_of(replica_set):
+            yield owner
+    elif _HASH_LABEL in pod.labels:
+        # `kubectl get deployments,pods` leaves the ReplicaSet out, but its name tells.
+        yield "Deployment", pod.namespace, name.removesuffix(f"-{pod.labels[_HASH_LABEL]}")
+
+
+def _has_template(replica_set: Manifest, template: shapes.Template) -> bool:
+    own = replica_set.read(shapes.Replicated).spec.template
+    own.metadata.labels = {k: v for k, v in own.metadata.labels.items() if k != _HASH_LABEL}
+    return own == template
+
+
+def _new_replica_set(deployment: Manifest, template: shapes.Template) -> Manifest:
+    digest = stable_suffix(template, 10)
+    labels = template.metadata.labels | {_HASH_LABEL: digest}
+    selector = dig(deployment.content, "spec", "selector") or {"matchLabels": labels}
+    spec = {
+        "selector": with_value(selector, ("matchLabels", _HASH_LABEL), digest),
+        "template": {"metadata": {"labels": labels}, "spec": template.spec},
+    }
+    metadata = {"name": f"{deployment.metadata.name}-{digest}", "labels": labels}
+    return deployment.child("ReplicaSet", metadata | deployment.as_owner("apps/v1"), spec, "")
+
+
+def _with_claims(pod: Manifest, claims: Mapping[str, Manifest]) -> Manifest:
+    """Each claim takes the place of the template's volume of its name."""
+    pod.read(shapes.Pod)
+    spec = pod.content["spec"]
+    volumes = [volume for volume in spec.get("volumes", []) if volume.get("name") not in claims] + [
+        {"name": name, "persistentVolumeClaim": {"claimName": claim.metadata.name}}
+        for name, claim in claims.items()
+    ]
+    return replace(pod, content=with_value(pod.content, ("spec", "volumes"), volumes))
+
+
+def _pods_at_once(job: shapes.Job, succeeded: int) -> int:
+    ended = any(
+        condition.type in ("Complete", "Failed") and condition.status == "True"
+        for condition in job.status.conditions
+    )
+    if ended or job.spec.suspend:
+        return 0
+    if job.spec.completions is None:
+        return 0 if succeeded else job.spec.parallelism
+    return min(job.spec.parallelism, job.spec.completions - succeeded)
