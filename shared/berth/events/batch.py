@@ -16,5 +16,10 @@ class Batch(Struct, frozen=True):
     body: bytes
     """A JSON array of events."""
 
+    @property
+    def is_checkpoint(self) -> bool:
+        """A checkpoint is a batch of its own, and too large to decode for nothing."""
+        return self.body.startswith(b'[{"type":"checkpoint.')
+
     def events(self) -> list[Event]:
         return decode_events(self.body, f"message {self.sequence} of the log")

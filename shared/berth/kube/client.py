@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -62,6 +62,9 @@ class KubeClient:
         self._loading = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
+        """A missing or malformed kubeconfig is an InputError here, before anything is tried."""
+        with suppress(UnavailableError):
+            await self._current_credentials()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import fields
 
-from berth.model.pod import ANY_ADDRESS, HostPort, Owner, Pod, Toleration
+from berth.errors import InputError
+from berth.model.pod import ANY_ADDRESS, HostPort, Owner, Pod, PodAffinity, Spread, Toleration
 from berth.model.selectors import selector_of
 from berth.objects.placement import read_pod_affinity, read_spread
 from berth.objects.pod_wire import PodSpec, Volume, WirePod
@@ -17,6 +18,7 @@ def read_pod(wire: WirePod) -> Pod:
     metadata, spec, affinity = wire.metadata, wire.spec, wire.spec.affinity
     requests = pod_requests(wire)
     owner = metadata.controller()
+    pod_affinity, spread, fault = _rules_about_pods(wire)
     return Pod(
         name=metadata.name,
         namespace=metadata.namespace,
@@ -46,13 +48,25 @@ def read_pod(wire: WirePod) -> Pod:
         node_affinity=affinity.node_affinity.read()
         if affinity and affinity.node_affinity
         else None,
-        pod_affinity=read_pod_affinity(affinity, metadata.namespace) if affinity else None,
-        spread=tuple(
+        pod_affinity=pod_affinity,
+        spread=spread,
+        unsupported=tuple(_unsupported_fields(spec)),
+        unreadable=fault,
+    )
+
+
+def _rules_about_pods(wire: WirePod) -> tuple[PodAffinity | None, tuple[Spread, ...], str | None]:
+    """An invalid selector keeps its own pod waiting, and has no effect on any other."""
+    metadata, spec = wire.metadata, wire.spec
+    try:
+        affinity = read_pod_affinity(spec.affinity, metadata.namespace) if spec.affinity else None
+        spread = tuple(
             read_spread(constraint, metadata.labels, f"spec.topologySpreadConstraints[{index}]")
             for index, constraint in enumerate(spec.topology_spread_constraints)
-        ),
-        unsupported=tuple(_unsupported_fields(spec)),
-    )
+        )
+    except InputError as error:
+        return None, (), None if spec.node_name else str(error)
+    return affinity, spread, None
 
 
 def _host_ports(spec: PodSpec) -> Iterator[HostPort]:

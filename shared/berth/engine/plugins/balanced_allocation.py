@@ -57,4 +57,5 @@ def _of_many(shares: list[Numbers], offered: list[Mask]) -> Numbers:
     squares = (share - share.sum(axis=0) / count) ** 2 * counted
     # For two, kube-scheduler takes half the gap, which rounds differently in the last bit.
     half_gap = (share.max(axis=0) - np.where(counted, share, 1).min(axis=0)) / 2
-    return np.where(count == 2, half_gap, np.sqrt(squares.sum(axis=0) / count))
+    deviation: Numbers = np.where(count == 2, half_gap, np.sqrt(squares.sum(axis=0) / count))
+    return deviation

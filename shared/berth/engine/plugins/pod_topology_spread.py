@@ -91,7 +91,7 @@ class PodTopologySpread(Plugin):
         crowding = np.floor(crowding + 0.5)
         lowest, most = crowding[compared].min(), crowding[compared].max()
         if not most:
-            return keyed * float(MAX_SCORE)
+            return np.where(keyed, float(MAX_SCORE), 0.0)
         return divide_whole((most + lowest - crowding) * MAX_SCORE, most) * keyed
 
     def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> list[Spread]:

@@ -1,0 +1,97 @@
+"""One term as the binder: carries out each open decision, and logs how it went."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import NoReturn
+
+from berth.bus.outbox import Outbox
+from berth.bus.reader import Reader
+from berth.events.ledger import Ledger
+from berth.events.types import Announced, BindFinished, Decided, OpenDecision, Position
+from berth.kube.client import KubeClient
+from berth.model.decision import Decision
+from berth.runtime.health import Health
+from berth.runtime.retry import together
+from berth_binder import announcer
+from berth_binder.announcer import Announcer, notice_of
+from berth_binder.bindings import bind
+from berth_binder.closures import Closures
+from berth_binder.conditions import mark_unscheduled
+from berth_binder.lanes import Lanes
+from berth_binder.sender import Sender
+
+_BIND_CONCURRENCY = 32
+_CONDITION_CONCURRENCY = 8
+# A retry with the same result is no new decision, yet its Event must not expire while it waits.
+_REMINDER_INTERVAL = timedelta(minutes=25)
+
+
+class Binder:
+    def __init__(self, client: KubeClient, health: Health, ledger: Ledger, outbox: Outbox) -> None:
+        self._ledger = ledger
+        self._outbox = outbox
+        self._closures = Closures(ledger)
+        self._lanes = Lanes()
+        self._binds = Sender(client, health, _BIND_CONCURRENCY)
+        self._conditions = Sender(client, health, _CONDITION_CONCURRENCY)
+        self._announcer = Announcer(
+            Sender(client, health, announcer.CONCURRENCY), lambda: self._binds.saturated
+        )
+
+    async def run(self, reader: Reader) -> NoReturn:
+        for entry in self._ledger.open.values():
+            # The last binder may have sent it, so it cannot be withdrawn.
+            self._start(entry, objection=lambda: None)
+        await together(
+            self._lanes.run(), self._announcer.run(), self._follow(reader), self._remind()
+        )
+
+    async def _follow(self, reader: Reader) -> NoReturn:
+        while True:
+            for batch in await reader.read():
+                for offset, event in enumerate(() if batch.is_checkpoint else batch.events()):
+                    self._closures.note(event, Position(batch.sequence, offset))
+                    self._ledger.apply(event)
+                    if isinstance(event, Decided):
+                        objection = partial(self._closures.objection, event)
+                        self._start(OpenDecision(event.decision), objection)
+
+    def _start(self, entry: OpenDecision, objection: Callable[[], str | None]) -> None:
+        self._lanes.add(entry.decision.pod.uid, partial(self._carry_out, entry, objection))
+
+    async def _carry_out(self, entry: OpenDecision, objection: Callable[[], str | None]) -> None:
+        decision, result = entry.decision, entry.result
+        if decision.node and result is None:
+            result = await bind(self._binds, decision, objection)
+            self._outbox.put(result)
+        failure = _failure(decision, result)
+        if failure is not None and (pod := self._ledger.pods.get(decision.pod.uid)):
+            is_latest = partial(self._is_latest, decision)
+            await mark_unscheduled(self._conditions, decision, pod, failure, is_latest)
+        self._announcer.announce(
+            [notice_of(decision, failure)], partial(self._outbox.put, Announced(decision.id))
+        )
+
+    def _is_latest(self, decision: Decision) -> bool:
+        pod = self._ledger.pods.get(decision.pod.uid)
+        standing = self._ledger.standing.get(decision.pod.uid, decision)
+        return pod is not None and pod.awaits_node and standing.id == decision.id
+
+    async def _remind(self) -> NoReturn:
+        while True:
+            now = datetime.now(UTC)
+            for decision in self._ledger.standing.values():
+                old = now - decision.time > _REMINDER_INTERVAL
+                if old and decision.node is None and self._is_latest(decision):
+                    notice = notice_of(decision, decision.message)
+                    key = f"{notice.key}-{int(now.timestamp()) // _REMINDER_INTERVAL.seconds}"
+                    self._announcer.announce([notice._replace(key=key, time=now)], lambda: None)
+            await asyncio.sleep(_REMINDER_INTERVAL.seconds)
+
+
+def _failure(decision: Decision, result: BindFinished | None) -> str | None:
+    if result is None:
+        return decision.message
+    return result.message if result.result == "failed" else None

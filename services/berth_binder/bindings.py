@@ -1,0 +1,84 @@
+"""Sends a decision's Binding, and finds out for certain what became of it."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec import field
+
+from berth.events.types import BindFinished
+from berth.model.decision import Decision, PodRef
+from berth.objects.meta import Wire
+from berth_binder.sender import Sender
+
+DECISION_ANNOTATION = "berth.dev/decision"
+
+
+class _Uid(Wire):
+    uid: str = ""
+
+
+class _NodeName(Wire):
+    node_name: str = ""
+
+
+class _Placement(Wire):
+    metadata: _Uid
+    spec: _NodeName = field(default_factory=_NodeName)
+
+
+def pod_path(pod: PodRef) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def finished(decision: Decision, failure: str | None) -> BindFinished:
+    return BindFinished(
+        decision.id,
+        decision.pod.uid,
+        datetime.now(UTC),
+        "bound" if failure is None else "failed",
+        failure or "",
+    )
+
+
+async def bind(
+    sender: Sender, decision: Decision, objection: Callable[[], str | None]
+) -> BindFinished:
+    """`objection` may withdraw the Binding, but only until it is first sent."""
+    pod = decision.pod
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {
+            "name": pod.name,
+            "namespace": pod.namespace,
+            "uid": pod.uid,
+            "annotations": {DECISION_ANNOTATION: decision.id},
+        },
+        "target": {"kind": "Node", "name": decision.node},
+    }
+    withdrawn: str | None = None
+
+    def wanted(tried: bool) -> bool:
+        nonlocal withdrawn
+        withdrawn = None if tried else objection()
+        return withdrawn is None
+
+    reply = await sender.send("POST", f"{pod_path(pod)}/binding", binding, wanted=wanted)
+    if reply is None:
+        return finished(decision, f"Binding withdrawn: {withdrawn}")
+    if reply.ok or await is_on_its_node(sender, decision):
+        return finished(decision, None)
+    return finished(decision, f"Binding rejected: {reply.message}")
+
+
+async def is_on_its_node(sender: Sender, decision: Decision) -> bool:
+    """A refusal proves nothing: an earlier copy of the Binding may have landed, unanswered.
+
+    Without an answer either way the reservation has to stand, so this waits for one.
+    """
+    body = await sender.read(pod_path(decision.pod))
+    if body is None:
+        return False
+    pod = msgspec.json.decode(body, type=_Placement)
+    return (pod.metadata.uid, pod.spec.node_name) == (decision.pod.uid, decision.node)

@@ -1,0 +1,1 @@
+"""node-watcher: logs nodes, pods and whatever else the plugins read. Internal."""

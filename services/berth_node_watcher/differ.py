@@ -1,0 +1,59 @@
+"""Turns what the API server says about one kind into the events that the log lacks."""
+
+from collections.abc import Iterator
+
+import structlog
+
+from berth.errors import InputError
+from berth.events.types import Changed, Event, Listing, Removed, Synced
+from berth.kube.watch import ListEnded, ListStarted, Notice, Seen
+from berth.model.kinds import AnyObject
+from berth.objects.kinds import Kind
+from berth_node_watcher.salvage import read_remains
+
+_log = structlog.get_logger()
+
+
+class Differ:
+    def __init__(self, kind: Kind, logged: dict[str, AnyObject]) -> None:
+        self._kind = kind
+        self._logged = logged
+        self._not_yet_listed: set[str] = set()
+        self.synced = False
+
+    def events(self, notice: Notice) -> Iterator[Event]:
+        match notice:
+            case Seen(deleted=False):
+                yield from self._update(*self._read(notice))
+            case Seen():
+                yield from self._update(read_remains(self._kind, notice.json).key, None)
+            case ListStarted():
+                self._not_yet_listed = set(self._logged)
+                if self.synced:
+                    self.synced = False
+                    yield Listing((self._kind.name,))
+            case ListEnded():
+                for key in sorted(self._not_yet_listed):
+                    yield from self._update(key, None)
+                self.synced = True
+                yield Synced(self._kind.name)
+
+    def _update(self, key: str, current: AnyObject | None) -> Iterator[Event]:
+        self._not_yet_listed.discard(key)
+        if current == self._logged.get(key):
+            return
+        if current is None:
+            del self._logged[key]
+            yield Removed(self._kind.name, key)
+        else:
+            self._logged[key] = current
+            yield Changed(current)
+
+    def _read(self, seen: Seen) -> tuple[str, AnyObject | None]:
+        try:
+            current = self._kind.read_json(seen.json)
+        except InputError as error:
+            remains = read_remains(self._kind, seen.json)
+            _log.warning("unreadable", kind=self._kind.name, name=remains.name, fault=str(error))
+            return remains.key, remains.stand_in(str(error))
+        return current.key, current

@@ -1,0 +1,1 @@
+"""scheduling-core: the queue and the log round the engine. Internal."""

@@ -1,0 +1,51 @@
+"""The configuration file, read again when it changes."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+import structlog
+
+from berth.config import read_config
+from berth.errors import InputError
+from berth.model.config import Config
+
+# Polled, because a mounted ConfigMap changes by a swap of links that file watchers miss.
+_POLL_SECONDS = 1
+
+_log = structlog.get_logger()
+
+
+class ConfigFile:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._judged = self._content()
+        self.config = self._load()
+
+    async def follow(self, on_change: Callable[[Config], None]) -> NoReturn:
+        last_seen = self._judged
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            content = self._content()
+            # Half of a file that is still being written may be valid, so wait until it rests.
+            if content == last_seen and content != self._judged:
+                self._judged = content
+                try:
+                    self.config = self._load()
+                except InputError as error:
+                    _log.error("configuration refused; the old one stays", fault=str(error))
+                else:
+                    on_change(self.config)
+            last_seen = content
+
+    def _load(self) -> Config:
+        config, notes = read_config(self._path)
+        _log.info("configuration loaded", hash=config.digest(), notes=notes)
+        return config
+
+    def _content(self) -> bytes | None:
+        try:
+            return self._path.read_bytes() if self._path else None
+        except OSError:
+            return None

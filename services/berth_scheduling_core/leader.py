@@ -1,0 +1,139 @@
+"""One term as the core: rebuild the state from the log, then follow it and decide."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NoReturn, Self
+
+from berth.bus.appender import Appender
+from berth.bus.log import Log
+from berth.bus.outbox import Outbox
+from berth.bus.reader import Reader
+from berth.engine.engine import Engine
+from berth.engine.plugin import Plugin
+from berth.events.core_order import CoreOrder
+from berth.events.types import LOG_START, Advanced, Configured, Decided
+from berth.model.config import Config
+from berth.runtime.health import Health
+from berth.runtime.retry import together
+from berth_scheduling_core.metrics import Metrics
+from berth_scheduling_core.scheduler import Scheduler
+from berth_scheduling_core.stamps import Stamper
+
+CHECKPOINT_EVENTS_MIN = 10_000
+# Facts, the lease and the probes get their turn between slices of deciding.
+_SLICE_SECONDS = 0.01
+_TICK_SECONDS = 1
+
+
+class Leader:
+    def __init__(
+        self, engine: Engine, order: CoreOrder, reader: Reader, outbox: Outbox, event_count: int
+    ) -> None:
+        self._scheduler = Scheduler(engine, Stamper())
+        self._ledger = engine.ledger
+        self._order = order
+        self._reader = reader
+        self._outbox = outbox
+        self._events_since_checkpoint = event_count
+        self._logged_as_of = order.as_of
+        self._news = asyncio.Event()
+
+    @classmethod
+    async def take_over(cls, log: Log, config: Config, plugins: Mapping[str, type[Plugin]]) -> Self:
+        appender = await Appender.open(log, "decisions")
+        checkpoint, reader = await Reader.from_checkpoint(log)
+        engine = Engine(checkpoint, plugins)
+        order = CoreOrder(checkpoint.as_of if checkpoint else LOG_START)
+        event_count = 0
+        async for batch in reader.catch_up():
+            for event in order.push(batch):
+                engine.apply(event)
+                event_count += 1
+        for event in order.flush():
+            engine.apply(event)
+            event_count += 1
+        # This append fails if an earlier leader has decided anything that we did not read.
+        configured = Configured(order.as_of, config)
+        await appender.append([configured])
+        engine.apply(configured)
+        return cls(engine, order, reader, Outbox(appender), event_count)
+
+    async def run(self, health: Health, metrics: Metrics) -> NoReturn:
+        metrics.queue = self._scheduler.queue
+        await together(
+            self._outbox.run(), self._follow(health), self._decide(metrics), self._tick()
+        )
+
+    def configure(self, config: Config) -> None:
+        if config != self._ledger.config:
+            configured = Configured(self._order.as_of, config)
+            self._scheduler.fold(configured, time.monotonic())
+            self._write(configured)
+            self._news.set()
+
+    async def _follow(self, health: Health) -> NoReturn:
+        while True:
+            if self._ledger.synced:
+                health.clear("sync")
+            else:
+                health.wait_for("sync", "node-watcher has not finished listing the cluster")
+            health.started()
+            for batch in await self._reader.read():
+                if batch.subject != "decisions":  # Those are ours, and already folded.
+                    now = time.monotonic()
+                    for event in (*self._order.push(batch), *self._order.flush()):
+                        self._scheduler.fold(event, now)
+                        self._events_since_checkpoint += 1
+                    self._news.set()
+            self._checkpoint_if_due()
+
+    def _checkpoint_if_due(self) -> None:
+        """Only between reads, when the state matches the reader's cursor."""
+        if self._events_since_checkpoint > max(CHECKPOINT_EVENTS_MIN, self._ledger.object_count):
+            checkpoint = self._ledger.checkpoint(self._order.as_of)
+            self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
+            self._events_since_checkpoint = 0
+
+    async def _decide(self, metrics: Metrics) -> NoReturn:
+        while True:
+            if self._outbox.full:
+                await self._outbox.drained()
+            elif self._decide_for_a_slice(metrics):
+                await asyncio.sleep(0)
+            else:
+                await self._wait_for_work()
+
+    def _decide_for_a_slice(self, metrics: Metrics) -> bool:
+        """Whether there may be more to do at once."""
+        scheduler = self._scheduler
+        deadline = time.monotonic() + _SLICE_SECONDS
+        while (now := time.monotonic()) < deadline:
+            uid = scheduler.queue.pop(now) if scheduler.can_decide else None
+            if uid is None:
+                return False
+            if decided := scheduler.try_pod(uid, self._order.as_of, now):
+                self._write(decided)
+                metrics.count(decided.decision)
+        return True
+
+    async def _wait_for_work(self) -> None:
+        due = self._scheduler.queue.next_due() if self._scheduler.can_decide else None
+        self._news.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if due is None else due - time.monotonic()):
+                await self._news.wait()
+
+    async def _tick(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            self._scheduler.queue.wake_overdue(time.monotonic())
+            self._news.set()
+            if self._order.as_of > self._logged_as_of:
+                self._write(Advanced(self._order.as_of))
+
+    def _write(self, event: Advanced | Configured | Decided) -> None:
+        self._outbox.put(event)
+        self._logged_as_of = event.as_of
+        self._events_since_checkpoint += 1

@@ -1,0 +1,79 @@
+"""The engine and the queue together: events go in, decisions come out. No I/O and no clock."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from berth.engine.changes import Change
+from berth.engine.engine import Engine
+from berth.events.types import BindFinished, Changed, Configured, Decided, Event, Position, Removed
+from berth.model.decision import Decision
+from berth.model.pod import Pod
+from berth_scheduling_core.queue import Queue
+
+# Deciding far ahead of the binder would let old, low-priority decisions hold up an urgent pod.
+UNBOUND_DECISIONS_MAX = 1000
+
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+class Scheduler:
+    """`now` is in seconds on a clock that never goes back."""
+
+    def __init__(self, engine: Engine, stamp: Callable[[], tuple[str, datetime]]) -> None:
+        """`stamp` gives each decision its id and time. The engine must be configured."""
+        assert engine.ledger.config is not None
+        self.engine = engine
+        self.queue = Queue(engine.ledger.config)
+        self._stamp = stamp
+        self._requeue_all()
+
+    @property
+    def can_decide(self) -> bool:
+        ledger = self.engine.ledger
+        return ledger.synced and ledger.unbound_count < UNBOUND_DECISIONS_MAX
+
+    def fold(self, event: Event, now: float) -> None:
+        change = self.engine.apply(event)
+        match event:
+            case Changed(object=Pod() as pod):
+                self._requeue(pod)
+            case Removed(kind="Pod"):
+                self.queue.discard(event.key)
+            case BindFinished(result="failed"):
+                unbound = self.engine.ledger.pods.get(event.pod_uid)
+                if unbound and self.engine.should_try(unbound):
+                    self.queue.broke(unbound.uid, unbound.priority, now)
+            case Configured():
+                self.queue.config = event.config
+                self._requeue_all()
+        if change is not Change.NONE:
+            self.queue.wake(change)
+
+    def try_pod(self, uid: str, as_of: Position, now: float) -> Decided | None:
+        """Decide for a pod from the queue. None if it failed just as it did the last time."""
+        pod = self.engine.ledger.pods[uid]
+        decision, wakes_on = self.engine.decide(pod, *self._stamp())
+        if decision.outcome == "unschedulable":
+            self.queue.rejected(uid, wakes_on, now)
+        elif decision.outcome == "error":
+            self.queue.broke(uid, pod.priority, now)
+        if _repeats(decision, self.engine.ledger.standing.get(uid)):
+            return None
+        decided = self.engine.event(decision, as_of)
+        self.fold(decided, now)
+        return decided
+
+    def _requeue(self, pod: Pod) -> None:
+        if self.engine.should_try(pod):
+            self.queue.activate(pod.uid, pod.priority)
+        else:
+            self.queue.discard(pod.uid)
+
+    def _requeue_all(self) -> None:
+        unplaced = [pod for pod in self.engine.ledger.pods.values() if pod.awaits_node]
+        for pod in sorted(unplaced, key=lambda pod: pod.created or _LONG_AGO):
+            self._requeue(pod)
+
+
+def _repeats(decision: Decision, last: Decision | None) -> bool:
+    return last is not None and (last.outcome, last.message) == (decision.outcome, decision.message)
