@@ -1,0 +1,71 @@
+"""`berth up`."""
+
+from pathlib import Path
+
+import click
+
+from berth.errors import InputError
+from berth_cli.options import option
+
+_PATH = click.Path(path_type=Path)
+_PORT = click.IntRange(1, 65535)
+
+
+@click.command(short_help="Run all of Berth on this machine.")
+@option("--demo", is_flag=True, help="Also run a demo cluster, with simulated kubelets.")
+@option(
+    "--kubeconfig",
+    type=_PATH,
+    help="The cluster to schedule for.  [default: $KUBECONFIG, else ~/.kube/config]",
+)
+@option("--config", type=_PATH, help="A KubeSchedulerConfiguration.")
+@option(
+    "--data-dir",
+    type=_PATH,
+    help="For the log, the history and the processes' output.  "
+    "[default: berth/demo or berth/cluster in your data folder]",
+)
+@option("--port", type=_PORT, default=8420, help="The HTTP API's port, on 127.0.0.1.")
+@option(
+    "--nats-port",
+    type=_PORT,
+    help="NATS's port, on 127.0.0.1.  [default: 4222, or a free one if that is taken]",
+)
+@option("-q", "--quiet", is_flag=True, help="Do not show decisions as they happen.")
+def up(
+    demo: bool,
+    kubeconfig: Path | None,
+    config: Path | None,
+    data_dir: Path | None,
+    port: int,
+    nats_port: int | None,
+    quiet: bool,
+) -> None:
+    """Run NATS, Postgres and every Berth service, until Ctrl-C.
+
+    Missing programs are fetched on the first run. A process that dies is restarted, and the next
+    `berth up` carries on from the data directory.
+
+    \b
+    berth up --demo
+    berth up --kubeconfig ~/.kube/staging --config scheduler.yaml
+    """
+    if demo and kubeconfig:
+        raise InputError("--demo brings its own cluster; leave out --kubeconfig (BERTH_KUBECONFIG)")
+
+    from berth.config import read_config
+
+    from berth_cli.local import foreground, preflight
+    from berth_cli.local.data_dir import claim
+    from berth_cli.local.system import Plan, System
+
+    notes = read_config(config).notes
+    if not demo:
+        preflight.check_cluster(kubeconfig)
+    with claim(data_dir, "demo" if demo else "cluster") as data:
+        preflight.check_port(port, "--port")
+        nats_port = preflight.choose_nats_port(nats_port, port)
+        for note in notes:
+            click.echo(f"note: {note}", err=True)
+        plan = Plan(demo=demo, kubeconfig=kubeconfig, config=config, port=port, nats_port=nats_port)
+        foreground.run(System(plan, data), quiet=quiet)
