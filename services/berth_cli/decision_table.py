@@ -81,6 +81,8 @@ def print_decisions(decisions: Iterable[Decision], output: str) -> int:
 def print_events(events: Iterable[Event], output: str) -> None:
     """Each event as soon as it comes."""
     table = Table((_TIME, "POD", "EVENT", "NODE", "DETAIL"), (19, 36, 13, 16, 0))
+    if output == "table":
+        table.print([])
     for event in events:
         data = event.data
         if output == "json":

@@ -6,10 +6,11 @@ from itertools import islice
 from typing import TypedDict, Unpack
 from urllib.parse import quote
 
-from berth.client.subscription import follow
+from berth.client.subscription import subscribe
 from berth.client.times import parse_time
 from berth.client.transport import Transport
 from berth.client.types import Event, Feed, Feeds, Page, StoredDecision
+from berth.errors import InputError
 from berth.model.decision import Outcome
 
 _PAGE_SIZE = 500
@@ -46,10 +47,10 @@ class Client:
     def subscribe(self, *, after: str | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
         """Decisions and their bind results, oldest first, each once.
 
-        It begins after the event whose cursor is `after`, else at `since`, else at the moment
-        when iteration begins, and ends only at `until`. Once connected, it reconnects for ever.
+        It begins after the event whose cursor is `after`, else at `since`, else now, and ends
+        only at `until`. This call raises if the server is down; from then on it reconnects.
         """
-        return follow(self._transport, _query(filters), after)
+        return subscribe(self._transport, _query(filters), after)
 
     def feeds(self) -> list[Feed]:
         return self._transport.ask("GET", "/v1/feeds", Feeds).items
@@ -71,6 +72,8 @@ class Client:
 
 
 def _path(collection: str, name: str) -> str:
+    if not name or "/" in name:
+        raise InputError(f"{name!r} cannot name one of the {collection}")
     return f"/v1/{collection}/{quote(name, safe='', errors='replace')}"
 
 

@@ -2,8 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from typing import get_args
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from typing import NoReturn, get_args
+from urllib.parse import quote
 
 import msgspec
 
@@ -28,43 +30,49 @@ class _CloudEvent(msgspec.Struct):
     data: msgspec.Raw
 
 
-def follow(transport: Transport, query: Mapping[str, str], cursor: str | None) -> Iterator[Event]:
-    has_connected = connected = False
+def subscribe(transport: Transport, query: Mapping[str, str], after: str | None) -> Iterator[Event]:
+    """Asks for its starting point at once, so a wrong address or filter fails here."""
+    with closing(_frames(transport, query, after)) as frames:
+        return _follow(transport, query, next(frames).get(b"id", b"").decode())
+
+
+def _follow(transport: Transport, query: Mapping[str, str], cursor: str) -> Iterator[Event]:
+    connected = True
     while True:
-        headers = {} if cursor is None else {"Last-Event-ID": cursor}
         try:
-            with transport.open("GET", "/v1/events", query, headers) as response:
-                if response.headers.get_content_type() != "text/event-stream":
-                    raise transport.not_berth("/v1/events is no event stream")
-                if has_connected:
+            for frame in _frames(transport, query, cursor):
+                if not connected:
                     _log.warning("reconnected; carrying on from where the stream broke")
-                has_connected = connected = True
-                for frame in _frames(response):
-                    if frame.get(b"event") == b"end":
-                        return
-                    cursor = frame[b"id"].decode() if b"id" in frame else cursor
-                    if b"data" in frame and (event := _decode(frame[b"data"], cursor or "")):
-                        yield event
-            raise UnavailableError("the server closed the stream")
+                    connected = True
+                if frame.get(b"event") == b"end":
+                    return
+                cursor = frame[b"id"].decode() if b"id" in frame else cursor
+                if b"data" in frame and (event := _decode(frame[b"data"], cursor)):
+                    yield event
         except UnavailableError as error:
-            if not has_connected:
-                raise
             if connected:
                 _log.warning("%s; reconnecting", error)
             connected = False
-        time.sleep(_RECONNECT_SECONDS)
+            time.sleep(_RECONNECT_SECONDS)
 
 
-def _frames(lines: Iterable[bytes]) -> Iterator[dict[bytes, bytes]]:
-    """Only a blank line completes a frame, so one that was cut off is never seen."""
-    frame: dict[bytes, bytes] = {}
-    for line in lines:
-        if content := line.rstrip(b"\r\n"):
-            field, _, value = content.partition(b":")
-            frame[field] = value.removeprefix(b" ")
-        else:
-            yield frame
-            frame = {}
+def _frames(
+    transport: Transport, query: Mapping[str, str], cursor: str | None
+) -> Generator[dict[bytes, bytes], None, NoReturn]:
+    """Of one connection. Only a blank line completes a frame, so a cut one is never seen."""
+    headers = {} if cursor is None else {"Last-Event-ID": quote(cursor)}
+    with transport.open("GET", "/v1/events", query, headers) as response:
+        if response.headers.get_content_type() != "text/event-stream":
+            raise transport.not_berth("/v1/events is no event stream")
+        frame: dict[bytes, bytes] = {}
+        for line in response:
+            if content := line.rstrip(b"\r\n"):
+                field, _, value = content.partition(b":")
+                frame[field] = value.removeprefix(b" ")
+            else:
+                yield frame
+                frame = {}
+    raise UnavailableError("the server closed the stream")
 
 
 def _decode(data: bytes, cursor: str) -> Event | None:

@@ -1,0 +1,1 @@
+"""Alembic migrations of the history. The recorder applies them as it starts."""

@@ -1,0 +1,74 @@
+"""What the routes share: Postgres, and NATS while it is there."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from berth.bus.connection import Bus, StartOver, connect
+from berth.bus.feed import FeedStream
+from berth.bus.status import ask_status
+from berth.errors import UnavailableError
+from berth.runtime.health import Health
+from berth.runtime.retry import Backoff
+from berth.runtime.settings import Settings
+from berth.store.database import Database
+from berth.store.feed_events import last_ordinal
+
+POLL_SECONDS = 0.1
+_PROBE_SECONDS = 2
+_SERVICES = ["node-watcher", "scheduling-core", "binder", "recorder"]
+
+
+class Backend:
+    def __init__(self, settings: Settings, health: Health, database: Database) -> None:
+        self.database = database
+        self.stopping = False
+        self._settings = settings
+        self._health = health
+        self._bus: Bus | None = None
+        self._polling = asyncio.Lock()
+        self._polled_at = 0.0
+        self._polled_ordinal = 0
+
+    async def stay_connected(self) -> NoReturn:
+        while True:
+            with suppress(StartOver):
+                async with connect(self._settings.nats_url, self._health) as self._bus:
+                    self._health.started()
+                    await self._bus.until_closed()
+            self._bus = None
+            self._health.starting()
+            await Backoff().pause()
+
+    def feed_stream(self) -> FeedStream:
+        if self._bus is None:
+            raise UnavailableError("; ".join(self._health.waits))
+        return FeedStream(self._bus, self._settings.feed_max_age_seconds)
+
+    async def recent_ordinal(self) -> int:
+        """The last ordinal as of a moment ago. All open event streams share one query."""
+        async with self._polling:
+            if time.monotonic() - self._polled_at >= POLL_SECONDS:
+                self._polled_ordinal = await last_ordinal(self.database)
+                self._polled_at = time.monotonic()
+            return self._polled_ordinal
+
+    async def waiting_for(self) -> list[str]:
+        """Empty when the whole system is able to decide."""
+        postgres, others = await asyncio.gather(self._postgres_waits(), self._bus_waits())
+        return postgres + others
+
+    async def _postgres_waits(self) -> list[str]:
+        try:
+            await asyncio.wait_for(last_ordinal(self.database), _PROBE_SECONDS)
+        except UnavailableError as error:
+            return [f"api: {error}"]
+        except TimeoutError:
+            return [f"api: {self.database.where}: timed out"]
+        return []
+
+    async def _bus_waits(self) -> list[str]:
+        if self._bus is None or self._health.waits:
+            return [f"api: {wait}" for wait in self._health.waits]
+        return await ask_status(self._bus, _SERVICES)

@@ -1,0 +1,51 @@
+"""/v1/decisions."""
+
+from typing import Annotated, Any
+from uuid import UUID
+
+import msgspec
+from litestar import Request, get
+from litestar.exceptions import NotFoundException
+from litestar.params import Parameter
+
+from berth.client.types import Page, StoredDecision
+from berth.store.history import DecisionFilter, Stored, read_decision, read_page
+from berth_api.backend import Backend
+from berth_api.parameters import check_query
+
+_PAGE_SIZE_MAX = 1000
+
+
+@get("/v1/decisions")
+async def list_decisions(
+    request: Request[Any, Any, Any],
+    backend: Backend,
+    wanted: DecisionFilter,
+    limit: Annotated[int, Parameter(ge=1, le=_PAGE_SIZE_MAX)] = 100,
+    cursor: Annotated[str | None, Parameter(description="The last page's `next`.")] = None,
+) -> Page:
+    """Stored decisions, newest first."""
+    check_query(request, "limit", "cursor")
+    items, next_cursor = await read_page(backend.database, wanted, limit, cursor or None)
+    return Page([_decode(item) for item in items], next_cursor)
+
+
+@get("/v1/decisions/{id:str}")
+async def get_decision(backend: Backend, id: str) -> StoredDecision:
+    """One stored decision."""
+    try:
+        canonical = str(UUID(id))
+    except ValueError:
+        raise NotFoundException(f"id: {id!r} is not a decision's id, which is a UUID") from None
+    stored = await read_decision(backend.database, canonical)
+    if stored is None:
+        raise NotFoundException(f"there is no decision with the id {canonical}")
+    return _decode(stored)
+
+
+def _decode(stored: Stored) -> StoredDecision:
+    decision = msgspec.json.decode(stored.document, type=StoredDecision)
+    return msgspec.structs.replace(decision, bind=stored.bind)
+
+
+ROUTES = (list_decisions, get_decision)

@@ -1,0 +1,70 @@
+"""/v1/events: the feed's CloudEvents as server-sent events, read from Postgres.
+
+An event's `id` is its ordinal. Each stream reads at its own pace and holds one stretch at most, so
+a subscriber that stops reading delays nobody else.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+from litestar import Request, get
+from litestar.params import Parameter
+from litestar.response import Stream
+
+from berth.errors import InputError, UnavailableError
+from berth.store.feed_events import last_ordinal, ordinal_before, read_events
+from berth.store.history import DecisionFilter
+from berth_api.backend import POLL_SECONDS, Backend
+from berth_api.parameters import check_query
+
+_MEDIA_TYPE = "text/event-stream"
+_HEARTBEAT_SECONDS = 10
+# How long a decision made just before `until` is given to reach Postgres.
+_RECORDING_DELAY = timedelta(seconds=2)
+_END = b"event: end\ndata: {}\n\n"
+
+
+@get("/v1/events", media_type=_MEDIA_TYPE)
+async def stream_events(
+    request: Request[Any, Any, Any],
+    backend: Backend,
+    wanted: DecisionFilter,
+    after: Annotated[int | None, Parameter(header="Last-Event-ID", ge=0)] = None,
+) -> Stream:
+    """Decisions and their bind results: after Last-Event-ID, else from `since`, else from now."""
+    check_query(request)
+    last = await last_ordinal(backend.database)
+    if after is None:
+        after = await ordinal_before(backend.database, wanted.since) if wanted.since else last
+    elif after > last:
+        raise InputError(f"Last-Event-ID: the history ends at {last}; was the database replaced?")
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return Stream(_frames(backend, wanted, after), media_type=_MEDIA_TYPE, headers=headers)
+
+
+async def _frames(backend: Backend, wanted: DecisionFilter, after: int) -> AsyncIterator[bytes]:
+    heartbeat_due = 0.0
+    # Without Postgres the stream closes, and the subscriber reconnects.
+    with suppress(UnavailableError):
+        while not backend.stopping:
+            if time.monotonic() >= heartbeat_due:
+                # An id alone is no event, but gives the subscriber a place to resume from.
+                yield b"id: %d\n\n" % after
+                heartbeat_due = time.monotonic() + _HEARTBEAT_SECONDS
+            ending = wanted.until and datetime.now(UTC) - _RECORDING_DELAY > wanted.until
+            last = await (last_ordinal(backend.database) if ending else backend.recent_ordinal())
+            while after < last and not backend.stopping:
+                events, after = await read_events(backend.database, wanted, after, last)
+                frames = (b"id: %d\ndata: %b\n\n" % (n, event.encode()) for n, event in events)
+                yield b"".join(frames) or b"id: %d\n\n" % after
+            if ending and after >= last:
+                yield _END
+                return
+            await asyncio.sleep(POLL_SECONDS)
+
+
+ROUTES = (stream_events,)

@@ -1,0 +1,34 @@
+"""/healthz, /readyz and /metrics."""
+
+from litestar import Response, get
+from msgspec import Struct
+
+from berth.runtime.telemetry import METRICS_CONTENT_TYPE, render_metrics
+from berth_api.backend import Backend
+
+
+class Readiness(Struct):
+    ready: bool
+    waiting_for: list[str]
+
+
+@get("/healthz")
+async def healthz() -> dict[str, bool]:
+    """200 while the api's process runs."""
+    return {"alive": True}
+
+
+@get("/readyz")
+async def readyz(backend: Backend) -> Response[Readiness]:
+    """200 once Postgres, NATS and every service are ready; otherwise 503, with the reasons."""
+    waits = await backend.waiting_for()
+    return Response(Readiness(not waits, waits), status_code=503 if waits else 200)
+
+
+@get("/metrics", media_type="text/plain")
+async def metrics() -> Response[bytes]:
+    """The api's metrics, in Prometheus' format."""
+    return Response(render_metrics(), headers={"Content-Type": METRICS_CONTENT_TYPE})
+
+
+ROUTES = (healthz, readyz, metrics)

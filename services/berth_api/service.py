@@ -1,0 +1,45 @@
+"""Runs the application on uvicorn, beside its connection to NATS."""
+
+import asyncio
+from contextlib import AbstractContextManager, nullcontext
+
+import uvicorn
+
+from berth.runtime.health import Health
+from berth.runtime.probes import listen
+from berth.runtime.retry import together
+from berth.runtime.settings import Settings
+from berth.store.database import Database
+from berth_api.app import create_app
+from berth_api.backend import Backend
+
+_SHUTDOWN_SECONDS = 2
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """The process handles them, and cancels `serve`."""
+        return nullcontext()
+
+
+async def serve(settings: Settings, health: Health) -> None:
+    async with Database(settings.database_url) as database:
+        backend = Backend(settings, health, database)
+        await together(_serve_http(backend, settings), backend.stay_connected())
+
+
+async def _serve_http(backend: Backend, settings: Settings) -> None:
+    config = uvicorn.Config(
+        create_app(backend),
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listen(settings.host, settings.port)]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        backend.stopping = server.should_exit = True
+        await serving

@@ -1,0 +1,1 @@
+"""The recorder: stores the log in Postgres, and publishes the decision feed."""

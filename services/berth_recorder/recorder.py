@@ -1,0 +1,135 @@
+"""Reads logs from where Postgres says that the history ends, and commits what follows."""
+
+import asyncio
+from contextlib import aclosing, suppress
+from typing import NoReturn
+
+import structlog
+
+from berth.bus.framing import Cursor
+from berth.bus.log import Log, LogLost
+from berth.bus.reader import Reader, Trimmed
+from berth.events.batch import Batch
+from berth.events.types import Checkpoint
+from berth.runtime.telemetry import meter
+from berth.store.database import Database
+from berth.store.recording import Overtaken, Progress, commit, log_number, read_progress
+from berth.store.rows import Gap, Rows, storable_events
+from berth_recorder.portions import gather
+
+_TRIM_INTERVAL_SECONDS = 2
+_ENDLESS = 2**62
+_LOST = "the log was lost or rewound"
+_TRIMMED = "the log was trimmed before it was stored"
+
+_log = structlog.get_logger()
+_decisions_stored = meter.create_counter("berth_recorder_decisions", description="Decisions stored")
+
+
+class Recorder:
+    def __init__(self, database: Database, stored: Progress) -> None:
+        self.stored = stored
+        self.committed = asyncio.Event()
+        self._database = database
+        self._number = 0
+        """Of the log being read."""
+
+    async def follow(self, log: Log) -> NoReturn:
+        await self._store(log, _ENDLESS)
+        raise AssertionError("no log is that long")
+
+    async def store_and_delete(self, retired: Log) -> None:
+        # If it was rewound to before our cursor, it holds nothing that continues the history.
+        with suppress(LogLost):
+            await self._store(retired, await retired.verify())
+        await retired.delete()
+
+    async def keep_trimming(self, log: Log) -> NoReturn:
+        """It asks Postgres each time, which also notices an outage while the log is quiet."""
+        while True:
+            await asyncio.sleep(_TRIM_INTERVAL_SECONDS)
+            ours = self.stored
+            stored = await read_progress(self._database)
+            if (stored.log, stored.sequence) < (ours.log, ours.sequence):
+                raise Overtaken(self._database)
+            if ours.log == self._number:
+                await log.trim(_cursor(ours))
+
+    async def _store(self, log: Log, end: int) -> None:
+        self._number = await log_number(self._database, log.id) or self.stored.log + 1
+        if self._number < self.stored.log:
+            await _retire(log)  # An old backup was restored, and the history has moved on.
+        while True:
+            cursor = _cursor(self.stored) if self._number == self.stored.log else Cursor()
+            reader = await Reader.resume(log, cursor)
+            if not log.retired:
+                log.bus.health.started()
+            try:
+                return await self._store_from(log, reader, end)
+            except Trimmed:
+                await self._skip_to_checkpoint(log)
+            finally:
+                await reader.close()
+
+    async def _store_from(self, log: Log, reader: Reader, end: int) -> None:
+        async with aclosing(gather(reader, end)) as portions:
+            async for batches, cursor in portions:
+                rows = Rows(self._number, self.stored.ordinal)
+                if self.stored.log not in (0, self._number):
+                    rows.gap = Gap(_LOST, batches[0].time, batches[0].sequence)
+                for batch in batches:
+                    rows.add(batch)
+                await self._commit(log, rows, cursor)
+
+    async def _skip_to_checkpoint(self, log: Log) -> None:
+        stored_through = self.stored.sequence if self._number == self.stored.log else 0
+        read = await _read_through_checkpoint(log, stored_through)
+        if read is None:
+            await _retire(log)  # It was purged by hand, and no service could start from it.
+        batches, checkpoint, reached = read
+        rows = Rows(self._number, self.stored.ordinal)
+        first = batches[0]
+        rows.gap = Gap(_TRIMMED, first.time, first.sequence)
+        rows.begin_at(checkpoint, first)
+        for batch in batches:
+            rows.add(batch, objects=batch.sequence > checkpoint.as_of.sequence)
+        await self._commit(log, rows, reached)
+
+    async def _commit(self, log: Log, rows: Rows, cursor: Cursor) -> None:
+        after = Progress(rows.log, *cursor, rows.last_ordinal)
+        self.stored = await commit(self._database, log.id, rows, self.stored, after)
+        self.committed.set()
+        _decisions_stored.add(len(rows.attempts))
+        if rows.gap:
+            _log.warning("the history has a gap", reason=rows.gap.reason, log=log.id)
+
+
+def _cursor(stored: Progress) -> Cursor:
+    return Cursor(stored.sequence, stored.resume, stored.time)
+
+
+async def _read_through_checkpoint(
+    log: Log, after: int
+) -> tuple[list[Batch], Checkpoint, Cursor] | None:
+    """The newest checkpoint and the batches round it. None if no whole one follows `after`."""
+    pointer = await log.newest_checkpoint()
+    if pointer is None or pointer.sequence <= after:
+        return None
+    reader = Reader(log, Cursor(pointer.resume - 1, pointer.resume))
+    batches: list[Batch] = []
+    try:
+        while reader.cursor.sequence < pointer.sequence:
+            batches += await reader.read()
+    except Trimmed:
+        return None
+    finally:
+        await reader.close()
+    [checkpoint] = storable_events(next(b for b in batches if b.sequence == pointer.sequence))
+    assert isinstance(checkpoint, Checkpoint)
+    return [batch for batch in batches if batch.sequence > after], checkpoint, reader.cursor
+
+
+async def _retire(log: Log) -> NoReturn:
+    """A log that falls short of a cursor retires itself, and every service moves to a new one."""
+    await log.resume_at(Cursor(_ENDLESS))
+    raise AssertionError("no log is that long")

@@ -1,0 +1,141 @@
+"""The decision feed's stream, and the durable subscriptions to it."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import nats.errors
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError
+
+from berth.bus.connection import REQUEST_TIMEOUT_SECONDS, Bus
+from berth.errors import InputError, UnavailableError
+
+STREAM = "BERTH_DECISIONS"
+_SUBJECT_PREFIX = "berth.decisions."
+_BYTES_MAX = 512 * 2**20
+_DURABLES_MAX = 100
+_TOO_MANY_CONSUMERS = 10026
+_HEADER_MARGIN_BYTES = 1024
+_NOT_IN_A_TOKEN = re.compile(r"[^A-Za-z0-9_-]")
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class FeedMessage(NamedTuple):
+    id: str
+    type: str
+    namespace: str
+    payload: bytes
+
+
+class Durable(NamedTuple):
+    name: str
+    waiting: int
+    unacknowledged: int
+
+
+class FeedStream:
+    """Every method tries once, and raises UnavailableError if NATS does not serve it."""
+
+    def __init__(self, bus: Bus, max_age_seconds: int) -> None:
+        self._bus = bus
+        self._jetstream = bus.jetstream
+        self._max_age_seconds = max_age_seconds
+
+    @property
+    def payload_bytes_max(self) -> int:
+        return self._bus.nats.max_payload - _HEADER_MARGIN_BYTES
+
+    async def ensure(self) -> None:
+        """Make the stream if there is none, and give it our maximum age."""
+        with self._bus.errors_as_unavailable():
+            config = (await self._find_or_create()).config
+            if config.max_age != self._max_age_seconds:
+                config.max_age = self._max_age_seconds
+                await self._jetstream.update_stream(config)
+
+    async def publish(self, messages: Sequence[FeedMessage]) -> None:
+        """Returns once all are stored. NATS drops a repeat that comes within two minutes."""
+        if not messages:
+            return
+        connection = self._bus.nats
+        acks: list[bytes] = []
+        all_answered = asyncio.Event()
+
+        async def on_ack(ack: Msg) -> None:
+            acks.append(ack.data)
+            if len(acks) == len(messages):
+                all_answered.set()
+
+        # One inbox for all costs far less than a future for each, and leaks nothing on a time-out.
+        with self._bus.errors_as_unavailable():
+            inbox = await connection.subscribe(connection.new_inbox(), cb=on_ack)
+            try:
+                for message in messages:
+                    headers = {"Nats-Msg-Id": message.id}
+                    await connection.publish(
+                        _subject(message), message.payload, inbox.subject, headers
+                    )
+                await asyncio.wait_for(all_answered.wait(), REQUEST_TIMEOUT_SECONDS)
+            finally:
+                with suppress(nats.errors.Error):
+                    await inbox.unsubscribe()
+        for ack in acks:
+            if not ack or b'"error"' in ack:
+                refusal = ack.decode() or "the stream does not answer"
+                raise UnavailableError(f"{self._bus.where} refuses the feed: {refusal}")
+
+    async def add_durable(self, name: str) -> Durable:
+        if durable := await self._find_durable(name):
+            return durable
+        config = api.ConsumerConfig(durable_name=name, ack_policy=api.AckPolicy.EXPLICIT)
+        with self._bus.errors_as_unavailable():
+            await self._find_or_create()
+            try:
+                return _durable(await self._jetstream.add_consumer(STREAM, config))
+            except APIError as error:
+                if error.err_code == _TOO_MANY_CONSUMERS:
+                    raise InputError(f"there may be {_DURABLES_MAX} feeds at most") from error
+                raise
+
+    async def remove_durable(self, name: str) -> Durable | None:
+        """Returns it as it was, or None if there is none."""
+        if durable := await self._find_durable(name):
+            with self._bus.errors_as_unavailable(), suppress(NotFoundError):
+                await self._jetstream.delete_consumer(STREAM, name)
+        return durable
+
+    async def durables(self) -> list[Durable]:
+        with self._bus.errors_as_unavailable(), suppress(NotFoundError):
+            consumers = await self._jetstream.consumers_info(STREAM)
+            return sorted(_durable(each) for each in consumers if each.config.durable_name)
+        return []
+
+    async def _find_durable(self, name: str) -> Durable | None:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"name: {name!r} is not 1 to 64 letters, digits, - and _")
+        with self._bus.errors_as_unavailable(), suppress(NotFoundError):
+            return _durable(await self._jetstream.consumer_info(STREAM, name))
+        return None
+
+    async def _find_or_create(self) -> api.StreamInfo:
+        with suppress(NotFoundError):
+            return await self._jetstream.stream_info(STREAM)
+        return await self._jetstream.add_stream(
+            name=STREAM,
+            subjects=[f"{_SUBJECT_PREFIX}>"],
+            max_age=self._max_age_seconds,
+            max_bytes=_BYTES_MAX,
+            max_consumers=_DURABLES_MAX,
+        )
+
+
+def _subject(message: FeedMessage) -> str:
+    return f"{_SUBJECT_PREFIX}{message.type}.{_NOT_IN_A_TOKEN.sub('_', message.namespace) or '_'}"
+
+
+def _durable(consumer: api.ConsumerInfo) -> Durable:
+    return Durable(consumer.name, consumer.num_pending or 0, consumer.num_ack_pending or 0)

@@ -1,0 +1,90 @@
+"""Connections to Postgres, whose failures are Berth's errors."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Self
+
+import psycopg
+import sqlalchemy.exc
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Executable, Row
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from berth.errors import InputError, UnavailableError
+from berth.runtime.settings import without_secrets
+
+_CONNECTIONS_MAX = 8
+_POOL_WAIT_SECONDS = 10
+# The URL may override these. Without them, a server that vanished would be awaited for minutes.
+_CONNECTION_DEFAULTS = {
+    "application_name": "berth",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+_PASSING = (
+    psycopg.OperationalError,
+    psycopg.InterfaceError,
+    errors.InsufficientPrivilege,
+    errors.ReadOnlySqlTransaction,
+    errors.IdleInTransactionSessionTimeout,
+)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.where = f"Postgres at {without_secrets(url)}"
+        self._engine = create_async_engine(
+            "postgresql+psycopg://",
+            # A plan prepared while a table was empty would go on scanning it once it is large.
+            connect_args={**_CONNECTION_DEFAULTS, **_parse(url), "prepare_threshold": None},
+            pool_size=_CONNECTIONS_MAX,
+            max_overflow=0,
+            pool_timeout=_POOL_WAIT_SECONDS,
+            pool_pre_ping=True,
+            use_native_hstore=False,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._engine.dispose()
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncConnection]:
+        try:
+            async with self._engine.begin() as connection:
+                yield connection
+        except sqlalchemy.exc.TimeoutError as error:
+            raise UnavailableError(f"{self.where}: every connection is busy") from error
+        except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(cause, errors.UndefinedTable):
+                raise UnavailableError(
+                    f"{self.where} has no history yet: the recorder creates its tables"
+                ) from error
+            if isinstance(cause, _PASSING):
+                raise UnavailableError(f"{self.where}: {_gist(cause)}") from error
+            raise
+
+    async def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
+        async with self.transaction() as connection:
+            return (await connection.execute(query)).all()
+
+
+def _parse(url: str) -> dict[str, Any]:
+    with suppress(psycopg.ProgrammingError, UnicodeError):
+        if url.startswith(("postgresql://", "postgres://")):
+            return conninfo_to_dict(url)
+    raise InputError(
+        f"--database-url: {without_secrets(url)} is not like "
+        "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+    )
+
+
+def _gist(error: Exception) -> str:
+    """libpq repeats the address before the cause, and gives advice after it."""
+    return str(error).partition("\n")[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()

@@ -1,0 +1,89 @@
+"""Stored decisions, a page at a time."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select, tuple_
+
+from berth.errors import InputError
+from berth.store.database import Database
+from berth.store.schema import attempts, binds
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_CURSOR = re.compile(r"([0-9]{1,17})-([0-9]{1,18})")
+
+DOCUMENT = cast(attempts.c.document, Text).label("document")
+_BIND = func.coalesce(
+    select(binds.c.result)
+    .where(binds.c.decision == attempts.c.id)
+    .order_by(binds.c.ordinal.desc())
+    .limit(1)
+    .scalar_subquery(),
+    case((attempts.c.outcome == "scheduled", "pending")),
+).label("bind")
+
+
+class DecisionFilter(NamedTuple):
+    namespace: str | None = None
+    pod: str | None = None
+    node: str | None = None
+    outcome: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        conditions = [
+            attempts.c[name] == value
+            for name, value in self._asdict().items()
+            if isinstance(value, str)
+        ]
+        if self.since:
+            conditions.append(attempts.c.time >= self.since)
+        if self.until:
+            conditions.append(attempts.c.time < self.until)
+        return conditions
+
+
+class Stored(NamedTuple):
+    document: str
+    """The decision's JSON form."""
+    bind: str | None
+
+
+async def read_page(
+    database: Database, wanted: DecisionFilter, limit: int, cursor: str | None
+) -> tuple[list[Stored], str | None]:
+    """Newest first, and the cursor of the next page. New decisions do not shift later pages."""
+    query = _stored().where(*wanted.conditions())
+    if cursor is not None:
+        query = query.where(*_older_than(cursor))
+    newest_first = query.order_by(attempts.c.time.desc(), attempts.c.ordinal.desc())
+    rows = await database.rows(newest_first.limit(limit + 1))
+    page = [Stored(row.document, row.bind) for row in rows[:limit]]
+    if len(rows) <= limit:
+        return page, None
+    last = rows[limit - 1]
+    return page, f"{(last.time - _EPOCH) // _MICROSECOND}-{last.ordinal}"
+
+
+async def read_decision(database: Database, decision_id: str) -> Stored | None:
+    rows = await database.rows(_stored().where(attempts.c.id == decision_id))
+    return Stored(rows[0].document, rows[0].bind) if rows else None
+
+
+def _stored() -> Select[*tuple[Any, ...]]:
+    return select(DOCUMENT, _BIND, attempts.c.time, attempts.c.ordinal)
+
+
+def _older_than(cursor: str) -> tuple[ColumnElement[bool], ...]:
+    match = _CURSOR.fullmatch(cursor)
+    if match is None:
+        raise InputError(f"cursor: {cursor!r} is not the `next` of a page")
+    time = _EPOCH + int(match[1]) * _MICROSECOND
+    # The first condition is for the indexes that lack the ordinal.
+    return (
+        attempts.c.time <= time,
+        tuple_(attempts.c.time, attempts.c.ordinal) < (time, int(match[2])),
+    )
