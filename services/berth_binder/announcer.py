@@ -45,6 +45,13 @@ def notice_of(decision: Decision, failure: str | None) -> Notice:
     return Notice(*about, "Normal", "Scheduled", "Binding", note)
 
 
+def notice_to_victim(decision: Decision, victim: PodRef) -> Notice:
+    note = f"Preempted by pod {decision.pod.uid} on node {decision.nominated}"
+    return notice_of(decision, note)._replace(
+        pod=victim, type="Normal", reason="Preempted", action="Preempting"
+    )
+
+
 class Announcer:
     def __init__(self, sender: Sender, binds_are_waiting: Callable[[], bool]) -> None:
         self._sender = sender

@@ -15,29 +15,31 @@ from berth.model.decision import Decision
 from berth.runtime.health import Health
 from berth.runtime.retry import together
 from berth_binder import announcer
-from berth_binder.announcer import Announcer, notice_of
-from berth_binder.bindings import bind
+from berth_binder.announcer import Announcer, Notice, notice_of, notice_to_victim
+from berth_binder.bindings import Bindings
 from berth_binder.closures import Closures
 from berth_binder.conditions import mark_unscheduled
+from berth_binder.evictions import evict
 from berth_binder.lanes import Lanes
 from berth_binder.sender import Sender
 
-_BIND_CONCURRENCY = 32
 _CONDITION_CONCURRENCY = 8
 # A retry with the same result is no new decision, yet its Event must not expire while it waits.
 _REMINDER_INTERVAL = timedelta(minutes=25)
 
 
 class Binder:
-    def __init__(self, client: KubeClient, health: Health, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(
+        self, client: KubeClient, health: Health, bindings: Bindings, ledger: Ledger, outbox: Outbox
+    ) -> None:
         self._ledger = ledger
         self._outbox = outbox
         self._closures = Closures(ledger)
         self._lanes = Lanes()
-        self._binds = Sender(client, health, _BIND_CONCURRENCY)
+        self._bindings = bindings
         self._conditions = Sender(client, health, _CONDITION_CONCURRENCY)
         self._announcer = Announcer(
-            Sender(client, health, announcer.CONCURRENCY), lambda: self._binds.saturated
+            Sender(client, health, announcer.CONCURRENCY), lambda: bindings.sender.saturated
         )
 
     async def run(self, reader: Reader) -> NoReturn:
@@ -64,15 +66,24 @@ class Binder:
     async def _carry_out(self, entry: OpenDecision, objection: Callable[[], str | None]) -> None:
         decision, result = entry.decision, entry.result
         if decision.node and result is None:
-            result = await bind(self._binds, decision, objection)
+            result = await self._bindings.bind(decision, objection)
             self._outbox.put(result)
         failure = _failure(decision, result)
+        notices = [notice_of(decision, failure)]
         if failure is not None and (pod := self._ledger.pods.get(decision.pod.uid)):
             is_latest = partial(self._is_latest, decision)
             await mark_unscheduled(self._conditions, decision, pod, failure, is_latest)
-        self._announcer.announce(
-            [notice_of(decision, failure)], partial(self._outbox.put, Announced(decision.id))
+        if decision.victims:
+            notices += await self._evict_victims(decision)
+        self._announcer.announce(notices, partial(self._outbox.put, Announced(decision.id)))
+
+    async def _evict_victims(self, decision: Decision) -> list[Notice]:
+        evictions = await asyncio.gather(
+            *(evict(self._bindings.sender, decision, victim) for victim in decision.victims)
         )
+        for eviction in evictions:
+            self._outbox.put(eviction)
+        return [notice_to_victim(decision, e.victim) for e in evictions if e.result == "deleted"]
 
     def _is_latest(self, decision: Decision) -> bool:
         pod = self._ledger.pods.get(decision.pod.uid)

@@ -7,11 +7,14 @@ import msgspec
 from msgspec import field
 
 from berth.events.types import BindFinished
+from berth.kube.client import KubeClient
 from berth.model.decision import Decision, PodRef
 from berth.objects.meta import Wire
+from berth.runtime.health import Health
 from berth_binder.sender import Sender
 
 DECISION_ANNOTATION = "berth.dev/decision"
+_CONCURRENCY = 32
 
 
 class _Uid(Wire):
@@ -41,10 +44,18 @@ def finished(decision: Decision, failure: str | None) -> BindFinished:
     )
 
 
-async def bind(
+class Bindings:
+    def __init__(self, client: KubeClient, health: Health) -> None:
+        self.sender = Sender(client, health, _CONCURRENCY)
+
+    async def bind(self, decision: Decision, objection: Callable[[], str | None]) -> BindFinished:
+        """`objection` may withdraw the Binding, but only until it is first sent."""
+        return await _send_binding(self.sender, decision, objection)
+
+
+async def _send_binding(
     sender: Sender, decision: Decision, objection: Callable[[], str | None]
 ) -> BindFinished:
-    """`objection` may withdraw the Binding, but only until it is first sent."""
     pod = decision.pod
     binding = {
         "apiVersion": "v1",

@@ -27,10 +27,11 @@ async def mark_unscheduled(
         # The pod has never been scheduled, and a later attempt must not move this time.
         "lastTransitionTime": pod.created,
     }
+    status = {"conditions": [condition], "nominatedNodeName": decision.nominated}
     reply = await sender.send(
         "PATCH",
         f"{pod_path(decision.pod)}/status",
-        {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}},
+        {"metadata": {"uid": pod.uid}, "status": status},
         content_type=STRATEGIC_MERGE_PATCH,
         wanted=lambda _: is_latest(),
     )

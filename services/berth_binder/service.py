@@ -15,6 +15,7 @@ from berth.runtime.health import Health
 from berth.runtime.retry import together, until_available
 from berth.runtime.settings import Settings
 from berth_binder.binder import Binder
+from berth_binder.bindings import Bindings
 
 _CHECK_INTERVAL_SECONDS = 2
 
@@ -32,7 +33,7 @@ async def _term(client: KubeClient, health: Health, log: Log) -> NoReturn:
     ledger, reader = await read_ledger(log)
     outbox = Outbox(appender)
     health.started()
-    binder = Binder(client, health, ledger, outbox)
+    binder = Binder(client, health, Bindings(client, health), ledger, outbox)
     await together(outbox.run(), binder.run(reader), _notice_recovery(client, health))
 
 

@@ -76,4 +76,9 @@ class Scheduler:
 
 
 def _repeats(decision: Decision, last: Decision | None) -> bool:
-    return last is not None and (last.outcome, last.message) == (decision.outcome, decision.message)
+    return (
+        last is not None
+        and not decision.victims
+        and (last.outcome, last.message, last.nominated)
+        == (decision.outcome, decision.message, decision.nominated)
+    )

@@ -12,6 +12,12 @@ Numbers = NDArray[np.float64]
 MAX_SCORE = 100
 
 
+def only_rows(size: int, rows: list[int]) -> Mask:
+    mask = np.zeros(size, np.bool_)
+    mask[rows] = True
+    return mask
+
+
 def divide_whole(dividend: Numbers, divisor: Numbers | float) -> Numbers:
     """Go's integer division, in place. Exact while the dividend is below 2**53."""
     dividend /= divisor

@@ -4,11 +4,21 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeVar, cast
 
+from msgspec.structs import replace
+
 from berth.engine.bounded import Bounded
 from berth.engine.changes import Change, node_change, placed_pod_change
 from berth.engine.table import NodeTable
 from berth.events.ledger import Ledger
-from berth.events.types import BindFinished, Changed, Configured, Decided, Event, Removed
+from berth.events.types import (
+    BindFinished,
+    Changed,
+    Configured,
+    Decided,
+    Event,
+    EvictionFinished,
+    Removed,
+)
 from berth.model.base import ClusterObject
 from berth.model.groups import Namespace
 
@@ -49,12 +59,24 @@ class Cluster:
         return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
 
     def apply(self, event: Event) -> Change:
+        dropped_before = self.ledger.nominations_dropped
         self.ledger.apply(event)
+        change = self._follow(event)
+        if self.ledger.nominations_dropped != dropped_before:
+            change |= Change.POD_REMOVED  # The room that a nomination held is free again.
+        return change
+
+    def _follow(self, event: Event) -> Change:
         match event:
             case Changed():
                 return self._sync(event.object.kind, event.object.key)
             case Decided():
-                return self._sync_pod(event.decision.pod.uid)
+                change = self._sync_pod(event.decision.pod.uid)
+                for victim in event.decision.victims:
+                    change |= self._sync_pod(victim.uid)
+                return change
+            case EvictionFinished(result="refused"):
+                return self._sync_pod(event.victim.uid)
             case BindFinished(result="failed"):
                 return self._sync_pod(event.pod_uid)
             case Removed():
@@ -83,6 +105,8 @@ class Cluster:
         table = self.table
         pod = self.ledger.pods.get(uid)
         node = (pod.node or self.ledger.reserved_node(uid)) if pod and not pod.finished else None
+        if pod and uid in self.ledger.victims:
+            pod = replace(pod, terminating=True)
         change = Change.NONE
         if uid in table.placed:
             old, row = table.placed[uid]

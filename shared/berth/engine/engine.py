@@ -1,22 +1,22 @@
 """The engine: folds events, and decides. Live scheduling and `simulate` both call this."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-import numpy as np
-
 from berth.engine import VERSION
+from berth.engine.attempt import Finding, attempt
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
-from berth.engine.filtering import held_back, run_filters
+from berth.engine.extending import Consultation, Extenders
+from berth.engine.filtering import held_back
 from berth.engine.pipeline import Pipeline
-from berth.engine.plugin import Plugin
-from berth.engine.ranking import best, run_scorers, sample
+from berth.engine.plugin import AttemptError, Plugin
 from berth.engine.registry import BUILT_IN
 from berth.events.ledger import Ledger
 from berth.events.types import Checkpoint, Configured, Decided, Event, Position
-from berth.model.decision import Candidate, Decision, PodRef
+from berth.model.decision import Decision, PodRef
+from berth.model.extender import ExtenderCall, ExtenderReply
 from berth.model.pod import Pod
 
 CANDIDATES_KEPT = 5
@@ -45,12 +45,14 @@ class Engine:
 
     def should_try(self, pod: Pod) -> bool:
         """Whether the pod is ours, needs a node, has none reserved, and is not gated."""
-        return (
-            pod.awaits_node
-            and pod.scheduler in self._profiles
-            and self.ledger.reserved_node(pod.uid) is None
-            and held_back(pod, self._pipeline(pod.scheduler)) is None
-        )
+        if not pod.awaits_node or pod.scheduler not in self._profiles:
+            return False
+        if self.ledger.reserved_node(pod.uid) is not None:
+            return False
+        try:
+            return held_back(pod, self._pipeline(pod.scheduler)) is None
+        except AttemptError:
+            return True  # So that a decision reports it.
 
     def decide(
         self,
@@ -59,38 +61,60 @@ class Engine:
         now: datetime,
         profile: str | None = None,
         top: int | None = CANDIDATES_KEPT,
+        ask: Callable[[ExtenderCall], ExtenderReply] | None = None,
     ) -> Attempt:
-        """Changes nothing: apply the result's `event` to reserve. `top=None` ranks every node."""
-        pipeline = self._pipeline(profile or pod.scheduler)
-        table = self.cluster.table
-        verdicts = run_filters(pod, pipeline, self.cluster)
-        feasible_count = int(np.count_nonzero(verdicts.feasible))
-        candidates: tuple[Candidate, ...] = ()
-        if feasible_count:
-            percentage = pipeline.profile.percentage_of_nodes_to_score
-            scored = sample(pod, table, verdicts.feasible, percentage)
-            scores = run_scorers(pod, pipeline, self.cluster, scored)
-            count = min(top or feasible_count, int(np.count_nonzero(scored)))
-            candidates = best(pod, table, scored, scores, count)
-            message = f"{feasible_count}/{table.node_count} nodes are available."
-        elif table.node_count:
-            message = verdicts.summary()
-        else:
-            message = "no nodes available to schedule pods"
+        """Changes nothing: apply the result's `event` to reserve. `top=None` ranks every node.
+
+        Without `ask`, extenders are left out.
+        """
+        steps = self._deliberate(pod, decision_id, now, profile, top, with_extenders=bool(ask))
+        try:
+            calls = next(steps)
+            while ask:
+                calls = steps.send([ask(call) for call in calls])
+        except StopIteration as finished:
+            result: Attempt = finished.value
+        return result
+
+    def deliberate(self, pod: Pod, decision_id: str, now: datetime) -> Consultation[Attempt]:
+        """`decide`, for a caller that must wait for extenders. It may fold nothing meanwhile."""
+        return self._deliberate(pod, decision_id, now, None, CANDIDATES_KEPT, with_extenders=True)
+
+    def _deliberate(
+        self,
+        pod: Pod,
+        decision_id: str,
+        now: datetime,
+        profile: str | None,
+        top: int | None,
+        *,
+        with_extenders: bool,
+    ) -> Consultation[Attempt]:
+        pipeline, table = self._pipeline(profile or pod.scheduler), self.cluster.table
+        extenders = Extenders(self._extenders if with_extenders else (), pod, table)
+        try:
+            finding = yield from attempt(pod, pipeline, self.cluster, extenders, now, top)
+        except AttemptError as error:
+            finding = Finding("error", str(error))
         decision = Decision(
             id=decision_id,
             time=now,
-            outcome="scheduled" if candidates else "unschedulable",
-            pod=PodRef(pod.namespace, pod.name, pod.uid),
+            outcome=finding.outcome,
+            pod=_ref(pod),
             profile=pipeline.profile.name,
-            node=candidates[0].node if candidates else None,
+            node=finding.candidates[0].node if finding.candidates else None,
             evaluated=table.node_count,
-            feasible=feasible_count,
-            reasons=verdicts.reasons,
-            message=message,
-            candidates=candidates,
+            feasible=finding.feasible_count,
+            reasons=finding.reasons,
+            message=finding.message,
+            candidates=finding.candidates,
+            nominated=finding.preemption.nominated,
+            victims=tuple(map(_ref, finding.preemption.victims)),
+            volumes=finding.volumes,
+            extender_replies=tuple(extenders.replies),
+            binding_extender=extenders.binder if finding.candidates else None,
         )
-        return Attempt(decision, verdicts.wakes_on)
+        return Attempt(decision, finding.wakes_on)
 
     def event(self, decision: Decision, as_of: Position) -> Decided:
         return Decided(as_of, self._config_hash, VERSION, decision)
@@ -99,6 +123,7 @@ class Engine:
         config = self.ledger.config
         self._config_hash = config.digest() if config else ""
         self._profiles = {profile.name: profile for profile in config.profiles} if config else {}
+        self._extenders = config.extenders if config else ()
         self._pipelines: dict[str, Pipeline] = {}
 
     def _pipeline(self, name: str) -> Pipeline:
@@ -106,3 +131,7 @@ class Engine:
         if name not in self._pipelines:
             self._pipelines[name] = Pipeline(self._profiles[name], self._registry)
         return self._pipelines[name]
+
+
+def _ref(pod: Pod) -> PodRef:
+    return PodRef(pod.namespace, pod.name, pod.uid)

@@ -1,14 +1,14 @@
-"""Runs the filters. Each node reports only the first plugin that rejects it."""
-
-from collections.abc import Iterable
+"""Runs the filters."""
 
 import numpy as np
 
+from berth.engine.arrays import Mask, only_rows
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.pipeline import Pipeline
-from berth.engine.plugin import Rejection
+from berth.engine.plugin import AttemptError, Rejection
 from berth.engine.table import Index, NodeTable
+from berth.engine.verdicts import Verdicts
 from berth.model.node import Node
 from berth.model.pod import Pod
 
@@ -35,51 +35,54 @@ class _Unreadable(Index):
             self.by_row[row] += sign
 
 
-class Verdicts:
-    """Which nodes can take a pod, and why the others cannot."""
-
-    def __init__(self, table: NodeTable) -> None:
-        self.node_count = table.node_count
-        self.feasible = table.present.copy()
-        self.reasons: dict[str, int] = {}
-        self.rejections: list[Rejection] = []
-        """Each narrowed to the nodes that report it."""
-        self.refusal: str | None = None
-        """Why no node was even judged."""
-        self.wakes_on = Change.NODE_ADDED | Change.CONFIG
-
-    def reject(self, rejections: Iterable[Rejection], wakes_on: Change) -> None:
-        """Take in one plugin's rejections."""
-        earlier = len(self.rejections)
-        for rejection in rejections:
-            nodes = rejection.nodes & self.feasible
-            if count := int(np.count_nonzero(nodes)):
-                self.reasons[rejection.reason] = self.reasons.get(rejection.reason, 0) + count
-                self.rejections.append(Rejection(rejection.reason, nodes, rejection[2]))
-        for rejection in self.rejections[earlier:]:
-            self.feasible &= ~rejection.nodes
-            self.wakes_on |= wakes_on
-
-    def refuse(self, reason: str, wakes_on: Change) -> None:
-        self.feasible[:] = False
-        self.refusal, self.rejections = reason, []
-        self.reasons = {reason: self.node_count}
-        self.wakes_on |= wakes_on
-
-    def summary(self) -> str:
-        """kube-scheduler's sentence for a pod that fits nowhere. It sorts the counts as text."""
-        counted = sorted(f"{count} {reason}" for reason, count in self.reasons.items())
-        listed = self.refusal or ", ".join(counted)
-        return f"0/{self.node_count} nodes are available:" + (f" {listed}." if listed else "")
+def run_filters(
+    pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None = None
+) -> Verdicts:
+    """A node must also have room for the pods nominated to it that rank no lower than this one."""
+    nominees = _nominees(pod, cluster, among)
+    if not nominees:
+        return _judge(pod, pipeline, cluster, among)
+    table = cluster.table
+    with table.supposing() as trial:
+        for row, pods in nominees.items():
+            for nominee in pods:
+                trial.toggle(nominee, row)
+        if not looks_beyond_node(pod, pipeline, cluster):
+            return _judge(pod, pipeline, cluster, among)
+    # A nominee may never come, so it can count against its own node but never for any.
+    verdicts = _judge(pod, pipeline, cluster, among)
+    for row, pods in () if verdicts.refusal else nominees.items():
+        with table.supposing() as trial:
+            for nominee in pods:
+                trial.toggle(nominee, row)
+            verdicts.adopt(_judge(pod, pipeline, cluster, only_rows(table.size, [row])))
+    return verdicts
 
 
-def run_filters(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> Verdicts:
-    verdicts = Verdicts(cluster.table)
+def looks_beyond_node(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> bool:
+    return any(plugin.looks_beyond_node(pod, cluster) for plugin in pipeline.filters)
+
+
+def _nominees(pod: Pod, cluster: Cluster, among: Mask | None) -> dict[int, list[Pod]]:
+    table, by_row = cluster.table, dict[int, list[Pod]]()
+    for uid, node in cluster.ledger.nominations.items():
+        nominee, row = cluster.ledger.pods[uid], table.row_of.get(node)
+        judged = row is not None and (table.present if among is None else among)[row]
+        if row is not None and judged and uid != pod.uid and nominee.priority >= pod.priority:
+            by_row.setdefault(row, []).append(nominee)
+    return by_row
+
+
+def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None) -> Verdicts:
+    verdicts = Verdicts(cluster.table, among)
     if refusal := _cannot_judge(pod, pipeline):
-        verdicts.refuse(refusal, Change.NONE)
+        verdicts.refuse(refusal)
         return verdicts
     for plugin in pipeline.prefilters:
-        answer = plugin.prefilter(pod, cluster)
+        try:
+            answer = plugin.prefilter(pod, cluster)
+        except Exception as error:
+            raise AttemptError.of(plugin, "PreFilter", error) from error
         if isinstance(answer, str):
             verdicts.refuse(answer, plugin.wakes_on)
             return verdicts
@@ -89,12 +92,21 @@ def run_filters(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> Verdicts:
     if unreadable.total:
         verdicts.reject([Rejection(_CLOSED, unreadable.by_row > 0)], Change.POD_REMOVED)
     for plugin in pipeline.filters:
-        verdicts.reject(plugin.filter(pod, cluster), plugin.wakes_on)
+        try:
+            verdicts.reject(plugin.filter(pod, cluster), plugin.wakes_on)
+        except Exception as error:
+            raise AttemptError.of(plugin, "Filter", error) from error
     return verdicts
 
 
 def held_back(pod: Pod, pipeline: Pipeline) -> str | None:
-    return next(filter(None, (plugin.gate(pod) for plugin in pipeline.gates)), None)
+    for plugin in pipeline.gates:
+        try:
+            if reason := plugin.gate(pod):
+                return reason
+        except Exception as error:
+            raise AttemptError.of(plugin, "PreEnqueue", error) from error
+    return None
 
 
 def _cannot_judge(pod: Pod, pipeline: Pipeline) -> str | None:

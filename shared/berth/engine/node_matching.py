@@ -1,8 +1,10 @@
 """Which nodes a pod's selectors and tolerations admit. Several plugins ask."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from berth.engine.arrays import Mask, Numbers
+from berth.engine.arrays import Mask, Numbers, only_rows
 from berth.engine.groupings import by_label, grouped
 from berth.engine.table import NodeTable
 from berth.model.pod import Pod, Toleration, tolerated
@@ -30,10 +32,8 @@ def _meeting(table: NodeTable, requirement: Requirement) -> Mask:
     return values.where(requirement.accepts)
 
 
-def named(table: NodeTable, names: tuple[str, ...] | set[str]) -> Mask:
-    mask = np.zeros(table.size, np.bool_)
-    mask[[table.row_of[name] for name in names if name in table.row_of]] = True
-    return mask
+def named(table: NodeTable, names: Iterable[str]) -> Mask:
+    return only_rows(table.size, [table.row_of[name] for name in names if name in table.row_of])
 
 
 def matching_term(table: NodeTable, term: NodeTerm) -> Mask:

@@ -8,6 +8,8 @@ from berth.engine.plugin import Plugin
 from berth.errors import InputError
 from berth.model.config import Profile
 
+_PREEMPTION = "DefaultPreemption"
+
 
 class Pipeline:
     def __init__(self, profile: Profile, registry: Mapping[str, type[Plugin]]) -> None:
@@ -25,4 +27,6 @@ class Pipeline:
         self.gates = [plugin(name) for name in profile.gates]
         self.prefilters = [plugin(name) for name in profile.prefilters]
         self.filters = [plugin(name) for name in profile.filters]
+        self.reservers = [item for item in self.filters if item.implements("reserve")]
+        self.preemption = plugin(_PREEMPTION) if _PREEMPTION in profile.post_filters else None
         self.scorers = [(name, plugin(name), weight) for name, weight in profile.scores.items()]

@@ -8,6 +8,7 @@ from msgspec import Struct
 from berth.engine.arrays import Mask, Numbers
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
+from berth.model.decision import VolumeChoice
 from berth.model.pod import Pod
 
 
@@ -48,6 +49,21 @@ class Plugin:
         """Rejections may overlap; a node then reports each of their reasons."""
         return ()
 
+    def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
+        """Whether pods on one node can change the filter's verdict on another.
+
+        If none does, preemption tries its evictions on many nodes at once.
+        """
+        return False
+
+    def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        """A shortcut: nodes that would fail the filter even with all lower-priority pods gone."""
+        return ()
+
+    def reserve(self, pod: Pod, cluster: Cluster, row: int) -> tuple[VolumeChoice, ...]:
+        """What the pod takes besides room, now that a node which passed the filter is chosen."""
+        return ()
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         """Whole numbers from 0 to 100 on feasible nodes, and finite on the rest.
 
@@ -58,6 +74,15 @@ class Plugin:
     @classmethod
     def implements(cls, phase: str) -> bool:
         return getattr(cls, phase) is not getattr(Plugin, phase)
+
+
+class AttemptError(Exception):
+    """A plugin or an extender broke. The message becomes that of an `error` decision."""
+
+    @classmethod
+    def of(cls, plugin: Plugin, phase: str, error: Exception) -> "AttemptError":
+        name = type(plugin).__name__
+        return cls(f'running {phase} plugin "{name}": {type(error).__name__}: {error}')
 
 
 def first_that_applies(*rejections: Rejection) -> Iterable[Rejection]:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from berth.engine.arrays import Mask, Numbers, stable_hash
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers, stable_hash
 from berth.engine.cluster import Cluster
 from berth.engine.pipeline import Pipeline
+from berth.engine.plugin import AttemptError
+from berth.engine.registry import BUILT_IN
 from berth.engine.table import Index, NodeTable
 from berth.model.decision import Candidate
 from berth.model.node import Node
@@ -45,10 +47,24 @@ def sample(pod: Pod, table: NodeTable, feasible: Mask, percentage: int) -> Mask:
 def run_scorers(pod: Pod, pipeline: Pipeline, cluster: Cluster, feasible: Mask) -> WeightedScores:
     weighted: WeightedScores = []
     for name, plugin, weight in pipeline.scorers:
-        scores = plugin.score(pod, cluster, feasible)
+        try:
+            scores = plugin.score(pod, cluster, feasible)
+            if scores is not None and name not in BUILT_IN:
+                scores = _checked(scores, feasible)
+        except Exception as error:
+            raise AttemptError.of(plugin, "Score", error) from error
         if scores is not None:
             weighted.append((name, scores if weight == 1 else scores * weight))
     return weighted
+
+
+def _checked(scores: Numbers | int, feasible: Mask) -> Numbers:
+    """Another package's scores, which could otherwise outweigh every other plugin."""
+    values = np.where(feasible, scores, 0.0)
+    if not ((values >= 0) & (values <= MAX_SCORE)).all():
+        raise ValueError(f"it gave a score outside 0 to {MAX_SCORE}")
+    whole: Numbers = np.trunc(values)
+    return whole
 
 
 def best(

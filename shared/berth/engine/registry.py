@@ -3,6 +3,7 @@
 from berth.engine.plugin import Plugin
 from berth.engine.plugins import (
     balanced_allocation,
+    default_preemption,
     image_locality,
     inter_pod_affinity,
     node_affinity,
@@ -27,6 +28,7 @@ BUILT_IN: dict[str, type[Plugin]] = {
         node_resources_fit.NodeResourcesFit,
         pod_topology_spread.PodTopologySpread,
         inter_pod_affinity.InterPodAffinity,
+        default_preemption.DefaultPreemption,
         balanced_allocation.NodeResourcesBalancedAllocation,
         image_locality.ImageLocality,
     )

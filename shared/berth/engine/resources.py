@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Mask, Numbers
 from berth.engine.bounded import Bounded
 from berth.engine.table import Index, NodeTable
+from berth.engine.tally import Tally
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import AMOUNT_MAX, PODS
@@ -71,3 +72,23 @@ class ResourceIndex(Index):
         columns.exact_free[row] = max(columns.exact_allocatable.item(row) - used, -AMOUNT_MAX)
         columns.used[row] = used
         columns.padded_used[row] = self._padded[row].get(resource, 0)
+
+
+class UseByPriority(Index):
+    """What preemption could free, without visiting any pod."""
+
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self._used: Tally[tuple[int, str]] = Tally(table.size)
+
+    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
+        for resource, amount in {**pod.requests, PODS: 1}.items():
+            self._used.add((pod.priority, resource), row, sign * amount)
+
+    def below(self, priority: int, resource: str) -> Numbers:
+        """By row: what pods of lower priority use."""
+        total = np.zeros(self.table.size)
+        for tag in sorted(tag for tag in self._used.rows if tag[0] < priority):
+            if tag[1] == resource:
+                total += self._used.column(tag)
+        return total

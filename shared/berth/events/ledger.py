@@ -3,6 +3,7 @@
 A decision is *open* from `Decided` until `Announced`: the binder has work to do for it.
 A pod's latest decision *stands* until the pod is seen on a node, ends or is removed, or until
 that decision's bind fails. A standing decision with a node is a reservation. No timer ends one.
+A standing decision with a nominated node holds room there against pods of no higher priority.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ from berth.events.types import (
     Configured,
     Decided,
     Event,
+    EvictionFinished,
     Listing,
     OpenDecision,
     Position,
@@ -39,8 +41,13 @@ class Ledger:
         """By pod UID."""
         self.open: dict[str, OpenDecision] = {}
         """By decision id, oldest first."""
+        self.nominations: dict[str, str] = {}
+        """Node by pod UID."""
+        self.nominations_dropped = 0
+        self.victims: set[str] = set()
+        """UIDs of pods that count as terminating because a decision preempted them."""
         self.unbound_count = 0
-        """Placements with no bind result yet."""
+        """Placements with no bind result yet, those that wait for volumes aside."""
         self._unsynced: set[str] | None = None
 
     @property
@@ -60,7 +67,7 @@ class Ledger:
             case Changed(changed):
                 self.objects[changed.kind][changed.key] = changed
                 if isinstance(changed, Pod) and (changed.node or changed.finished):
-                    self.standing.pop(changed.uid, None)
+                    self._stand(changed.uid, None)
             case Decided():
                 self._decide(event.decision)
             case BindFinished():
@@ -70,7 +77,10 @@ class Ledger:
             case Removed():
                 self.objects[event.kind].pop(event.key, None)
                 if event.kind == "Pod":
-                    self.standing.pop(event.key, None)
+                    self._stand(event.key, None)
+                    self.victims.discard(event.key)
+            case EvictionFinished(result="refused"):
+                self.victims.discard(event.victim.uid)
             case Listing():
                 self._unsynced = {*(self._unsynced or ()), *event.kinds}
             case Synced() if self._unsynced is not None:
@@ -80,21 +90,42 @@ class Ledger:
 
     def _decide(self, decision: Decision) -> None:
         self.open[decision.id] = OpenDecision(decision)
-        self.unbound_count += decision.node is not None
+        self.unbound_count += _is_plain_placement(decision)
+        self.victims.update(victim.uid for victim in decision.victims if victim.uid in self.pods)
         # A reader in log order may already have seen the pod go or land.
         pod = self.pods.get(decision.pod.uid)
         if pod is not None and pod.node is None and not pod.finished:
-            self.standing[pod.uid] = decision
+            self._stand(pod.uid, decision)
+            if decision.victims:
+                self._outrank_nominees(pod, decision.nominated)
+
+    def _outrank_nominees(self, pod: Pod, node: str | None) -> None:
+        for uid, nominated in list(self.nominations.items()):
+            if nominated == node and self.pods[uid].priority < pod.priority:
+                self._stand(uid, None)
+
+    def _stand(self, uid: str, decision: Decision | None) -> None:
+        was_nominated = self.nominations.pop(uid, None)
+        if was_nominated and (
+            not decision or was_nominated not in (decision.nominated, decision.node)
+        ):
+            self.nominations_dropped += 1
+        if decision is None:
+            self.standing.pop(uid, None)
+            return
+        self.standing[uid] = decision
+        if decision.nominated:
+            self.nominations[uid] = decision.nominated
 
     def _finish_bind(self, finished: BindFinished) -> None:
         entry = self.open.get(finished.decision_id)
         if entry is None or entry.result is not None:
             return
         self.open[finished.decision_id] = OpenDecision(entry.decision, finished)
-        self.unbound_count -= 1
+        self.unbound_count -= _is_plain_placement(entry.decision)
         standing = self.standing.get(finished.pod_uid)
         if finished.result == "failed" and standing and standing.id == finished.decision_id:
-            del self.standing[finished.pod_uid]
+            self._stand(finished.pod_uid, None)
 
     def checkpoint(self, as_of: Position) -> Checkpoint:
         return Checkpoint(
@@ -104,6 +135,7 @@ class Ledger:
             unsynced=None if self._unsynced is None else tuple(sorted(self._unsynced)),
             standing=tuple(self.standing.values()),
             open=tuple(self.open.values()),
+            victims=tuple(sorted(self.victims)),
         )
 
     @classmethod
@@ -115,9 +147,16 @@ class Ledger:
         for item in checkpoint.objects:
             ledger.objects[item.kind][item.key] = item
         ledger._unsynced = None if checkpoint.unsynced is None else set(checkpoint.unsynced)
-        ledger.standing = {decision.pod.uid: decision for decision in checkpoint.standing}
+        for decision in checkpoint.standing:
+            ledger._stand(decision.pod.uid, decision)
+        ledger.victims = set(checkpoint.victims)
         ledger.open = {entry.decision.id: entry for entry in checkpoint.open}
         ledger.unbound_count = sum(
-            entry.decision.node is not None and entry.result is None for entry in checkpoint.open
+            _is_plain_placement(entry.decision) and entry.result is None
+            for entry in checkpoint.open
         )
         return ledger
+
+
+def _is_plain_placement(decision: Decision) -> bool:
+    return decision.node is not None and not decision.volumes

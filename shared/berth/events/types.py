@@ -4,7 +4,7 @@ Each writer has one subject:
 
     cluster    node-watcher     Listing, Changed, Removed, Synced
     decisions  scheduling-core  Configured, Decided, Advanced, Checkpoint
-    binds      binder           BinderStarted, BindFinished, Announced
+    binds      binder           BinderStarted, BindFinished, EvictionFinished, Announced
 """
 
 from datetime import datetime
@@ -15,7 +15,7 @@ import msgspec
 from berth.errors import InputError
 from berth.model.base import Value
 from berth.model.config import Config
-from berth.model.decision import Decision
+from berth.model.decision import Decision, PodRef
 from berth.model.kinds import AnyObject
 
 Subject = Literal["cluster", "topology", "usage", "decisions", "binds"]
@@ -90,6 +90,7 @@ class Checkpoint(CoreEvent, frozen=True, tag="checkpoint.v1"):
     unsynced: tuple[str, ...] | None
     standing: tuple[Decision, ...]
     open: tuple[OpenDecision, ...]
+    victims: tuple[str, ...]
 
 
 class BinderStarted(Tagged, frozen=True, tag="binder-started.v1"):
@@ -101,6 +102,16 @@ class BindFinished(Tagged, frozen=True, tag="bind-finished.v1"):
     pod_uid: str
     time: datetime
     result: Literal["bound", "failed"]
+    message: str = ""
+
+
+class EvictionFinished(Tagged, frozen=True, tag="eviction-finished.v1"):
+    """May be repeated by the next binder, if the decision was not yet announced."""
+
+    decision_id: str
+    victim: PodRef
+    time: datetime
+    result: Literal["deleted", "refused"]
     message: str = ""
 
 
@@ -121,6 +132,7 @@ Event = (
     | Checkpoint
     | BinderStarted
     | BindFinished
+    | EvictionFinished
     | Announced
 )
 

@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from berth.model.extender import Extender
+
 DEFAULT_PROFILE = "berth"
 
 
@@ -31,6 +33,8 @@ class Config(Struct, frozen=True, kw_only=True):
     initial_backoff_seconds: float = 1
     max_backoff_seconds: float = 10
     max_unschedulable_seconds: float = 300
+    extenders: tuple[Extender, ...] = ()
+    """In the order in which they are called."""
 
     def digest(self) -> str:
         # Through a round trip, so that 1 and 1.0, or a tuple and a list, hash alike.

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from berth.model.extender import ExtenderReply
+
 Outcome = Literal["scheduled", "unschedulable", "error", "observed"]
 BindState = Literal["pending", "bound", "failed", "rejected"]
 
@@ -26,8 +28,17 @@ class Candidate(Struct, frozen=True, gc=False):
     scores: dict[str, int]
 
 
-class Decision(Struct, frozen=True, gc=False):
-    """One attempt to place a pod."""
+class VolumeChoice(Struct, frozen=True, gc=False):
+    """What one of the pod's unbound claims is to get on the chosen node."""
+
+    claim: str
+    claim_uid: str
+    volume: str | None
+    """An existing PersistentVolume, or None to have one provisioned."""
+
+
+class Decision(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One attempt to place a pod. Fields with defaults appear in JSON only when they apply."""
 
     id: str
     time: datetime
@@ -40,3 +51,10 @@ class Decision(Struct, frozen=True, gc=False):
     reasons: dict[str, int]
     message: str
     candidates: tuple[Candidate, ...]
+    nominated: str | None = None
+    """The node on which room is being made for the pod."""
+    victims: tuple[PodRef, ...] = ()
+    volumes: tuple[VolumeChoice, ...] = ()
+    extender_replies: tuple[ExtenderReply, ...] = ()
+    binding_extender: str | None = None
+    """The extender that is to bind the pod."""

@@ -1,7 +1,17 @@
 """Every kind of object that the log can hold."""
 
+from berth.model.budget import PodDisruptionBudget
 from berth.model.groups import Namespace, ReplicaSet, ReplicationController, Service, StatefulSet
 from berth.model.node import Node
 from berth.model.pod import Pod
 
-AnyObject = Node | Pod | Namespace | Service | ReplicaSet | StatefulSet | ReplicationController
+AnyObject = (
+    Node
+    | Pod
+    | Namespace
+    | Service
+    | ReplicaSet
+    | StatefulSet
+    | ReplicationController
+    | PodDisruptionBudget
+)

@@ -9,6 +9,7 @@ import msgspec
 from berth.errors import InputError
 from berth.model import groups
 from berth.model.kinds import AnyObject
+from berth.objects.budget import WireBudget, read_budget
 from berth.objects.groups import (
     SelectsByLabels,
     SelectsBySelector,
@@ -87,5 +88,6 @@ KINDS: dict[str, Kind] = {
             SelectsBySelector,
             by_selector(groups.StatefulSet),
         ),
+        Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", WireBudget, read_budget),
     )
 }

@@ -85,6 +85,11 @@ class InterPodAffinity(Plugin):
                 rejections.append(Rejection(reason, _near_any(terms, table), True))
         return first_that_applies(*rejections)
 
+    def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
+        own = pod.pod_affinity or _NO_AFFINITY
+        repelling = cluster.table.index(_PlacedTerms).about(pod, "away_from", cluster)
+        return bool(own.near or own.away_from or next(repelling, None))
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         raw: Numbers | None = None
         for term, weight, pods in self._pulls(pod, cluster):

@@ -10,7 +10,7 @@ from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.plugin import Args, Plugin, Rejection
 from berth.engine.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored_resources
-from berth.engine.resources import Columns, ResourceIndex
+from berth.engine.resources import Columns, ResourceIndex, UseByPriority
 from berth.engine.table import NodeTable
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
@@ -67,6 +67,17 @@ class NodeResourcesFit(Plugin):
                 columns = resources.columns(name)
                 short, big_enough = columns.exact_free < amount, columns.exact_allocatable >= amount
                 yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
+
+    def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        resources, priorities = (
+            cluster.table.index(ResourceIndex),
+            cluster.table.index(UseByPriority),
+        )
+        for name, amount in pod.requests.items():
+            if amount and not self._ignored(name):
+                columns = resources.columns(name)
+                room = columns.exact_free + priorities.below(pod.priority, name)
+                yield Rejection(f"Insufficient {name}", room < amount)
 
     def _ignored(self, name: str) -> bool:
         group, slash, _ = name.partition("/")

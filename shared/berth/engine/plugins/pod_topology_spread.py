@@ -74,6 +74,9 @@ class PodTopologySpread(Plugin):
         constraints = self._constraints(pod, cluster, hard=True)
         return first_that_applies(*_violations(pod, constraints, cluster.table))
 
+    def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
+        return bool(self._constraints(pod, cluster, hard=True))
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         table = cluster.table
         constraints = self._constraints(pod, cluster, hard=False)

@@ -1,0 +1,94 @@
+"""One attempt to place one pod: filter, then rank the nodes that pass, or else preempt."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+
+from berth.engine.arrays import Mask, only_rows
+from berth.engine.changes import Change
+from berth.engine.cluster import Cluster
+from berth.engine.extending import Consultation, Extenders
+from berth.engine.filtering import run_filters
+from berth.engine.pipeline import Pipeline
+from berth.engine.preemption import Preemption, preempt
+from berth.engine.ranking import best, run_scorers, sample
+from berth.engine.verdicts import Verdicts
+from berth.model.decision import Candidate, Outcome, VolumeChoice
+from berth.model.pod import Pod
+
+_NO_PREEMPTION = Preemption()
+
+
+@dataclass(slots=True)
+class Finding:
+    outcome: Outcome
+    message: str
+    feasible_count: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)
+    candidates: tuple[Candidate, ...] = ()
+    volumes: tuple[VolumeChoice, ...] = ()
+    preemption: Preemption = _NO_PREEMPTION
+    wakes_on: Change = Change.NONE
+
+
+def attempt(
+    pod: Pod,
+    pipeline: Pipeline,
+    cluster: Cluster,
+    extenders: Extenders,
+    now: datetime,
+    top: int | None,
+) -> Consultation[Finding]:
+    table = cluster.table
+    verdicts = run_filters(pod, pipeline, cluster)
+    yield from extenders.filter(verdicts)
+    feasible_count = int(np.count_nonzero(verdicts.feasible))
+    if not feasible_count:
+        return (yield from _unschedulable(pod, pipeline, cluster, extenders, now, verdicts))
+    contenders = _contenders(pod, pipeline, cluster, verdicts.feasible)
+    scores = run_scorers(pod, pipeline, cluster, contenders)
+    scores += yield from extenders.prioritize(contenders)
+    count = min(top or feasible_count, int(np.count_nonzero(contenders)))
+    candidates = best(pod, table, contenders, scores, count)
+    row = table.row_of[candidates[0].node]
+    return Finding(
+        "scheduled",
+        f"{feasible_count}/{table.node_count} nodes are available.",
+        feasible_count,
+        verdicts.reasons(),
+        candidates,
+        tuple(
+            [item for plugin in pipeline.reservers for item in plugin.reserve(pod, cluster, row)]
+        ),
+    )
+
+
+def _contenders(pod: Pod, pipeline: Pipeline, cluster: Cluster, feasible: Mask) -> Mask:
+    """A pod for which room was made goes there, if it can."""
+    row = cluster.table.row_of.get(cluster.ledger.nominations.get(pod.uid, ""))
+    if row is not None and feasible[row]:
+        return only_rows(cluster.table.size, [row])
+    return sample(pod, cluster.table, feasible, pipeline.profile.percentage_of_nodes_to_score)
+
+
+def _unschedulable(
+    pod: Pod,
+    pipeline: Pipeline,
+    cluster: Cluster,
+    extenders: Extenders,
+    now: datetime,
+    verdicts: Verdicts,
+) -> Consultation[Finding]:
+    finding = Finding(
+        "unschedulable", verdicts.summary(), reasons=verdicts.reasons(), wakes_on=verdicts.wakes_on
+    )
+    if not cluster.table.node_count:
+        finding.message, finding.reasons = "no nodes available to schedule pods", {}
+    elif pipeline.preemption and not verdicts.refusal:
+        finding.preemption = yield from preempt(pod, pipeline, cluster, verdicts, extenders, now)
+        if finding.preemption.why_not:
+            finding.message += f" preemption: {finding.preemption.why_not}"
+        if finding.preemption.nominated:
+            finding.wakes_on |= Change.POD_REMOVED
+    return finding

@@ -1,0 +1,125 @@
+"""The extenders' part in a decision. The engine yields its calls, and is sent their replies."""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+import numpy as np
+
+from berth.engine.arrays import Mask
+from berth.engine.changes import ANY_CHANGE
+from berth.engine.node_matching import named
+from berth.engine.plugin import AttemptError, Rejection
+from berth.engine.ranking import WeightedScores
+from berth.engine.table import NodeTable
+from berth.engine.verdicts import Verdicts
+from berth.model.extender import Extender, ExtenderCall, ExtenderReply, Victims
+from berth.model.pod import Pod
+
+Result = TypeVar("Result")
+Consultation = Generator[list[ExtenderCall], list[ExtenderReply], Result]
+"""Calls in one list may be made at the same time. Their replies come in the same order."""
+
+# Extenders score from 0 to 10, and plugins from 0 to 100.
+_SCORE_SCALE = 10
+
+
+class Extenders:
+    """Those that are interested in one pod."""
+
+    def __init__(self, configured: tuple[Extender, ...], pod: Pod, table: NodeTable) -> None:
+        self._table = table
+        self.interested = [
+            extender
+            for extender in configured
+            if not extender.managed_resources
+            or any(name in pod.requests for name in extender.managed_resources)
+        ]
+        self.replies: list[ExtenderReply] = []
+
+    @property
+    def binder(self) -> str | None:
+        return next((e.url_prefix for e in self.interested if e.bind_verb), None)
+
+    def filter(self, verdicts: Verdicts) -> Consultation[None]:
+        for extender in self.interested:
+            if not (extender.filter_verb and verdicts.feasible.any()):
+                continue
+            offered = self._names(verdicts.feasible)
+            [reply] = yield from self._ask([ExtenderCall(extender, "filter", offered)])
+            strangers = sorted(set(reply.passed) - set(offered))
+            fault = (
+                f"it passed the node {strangers[0]!r}, which was not offered" if strangers else None
+            )
+            if _usable(extender, reply, fault):
+                dropped = verdicts.feasible & ~named(self._table, reply.passed)
+                verdicts.reject(self._rejections(extender, reply, dropped), ANY_CHANGE)
+
+    def prioritize(self, feasible: Mask) -> Consultation[WeightedScores]:
+        """As in kube-scheduler, a failed call only goes without a say."""
+        scorers = [extender for extender in self.interested if extender.prioritize_verb]
+        if not scorers or np.count_nonzero(feasible) < 2:
+            return []
+        offered = self._names(feasible)
+        replies = yield from self._ask([ExtenderCall(e, "prioritize", offered) for e in scorers])
+        weighted: WeightedScores = []
+        for extender, reply in zip(scorers, replies, strict=True):
+            if reply.error is None:
+                scores = np.zeros(self._table.size)
+                for name in reply.scores.keys() & self._table.row_of.keys():
+                    scores[self._table.row_of[name]] = reply.scores[name]
+                weighted.append((extender.url_prefix, scores * (extender.weight * _SCORE_SCALE)))
+        return weighted
+
+    def preempt(self, candidates: dict[str, Victims]) -> Consultation[dict[str, Victims]]:
+        for extender in self.interested:
+            if not (extender.preempt_verb and candidates):
+                continue
+            offered = dict(sorted(candidates.items()))
+            [reply] = yield from self._ask([ExtenderCall(extender, "preempt", victims=offered)])
+            kept = {
+                name: victims
+                for name, victims in reply.victims.items()
+                if victims.uids or not extender.ignorable
+            }
+            if _usable(extender, reply, self._fault_in(kept, offered)):
+                candidates = kept
+        return candidates
+
+    def _ask(self, calls: list[ExtenderCall]) -> Consultation[list[ExtenderReply]]:
+        replies = yield calls
+        self.replies += replies
+        return replies
+
+    def _names(self, nodes: Mask) -> tuple[str, ...]:
+        return tuple(sorted(self._table.names[row] for row in np.flatnonzero(nodes).tolist()))
+
+    def _rejections(
+        self, extender: Extender, reply: ExtenderReply, dropped: Mask
+    ) -> list[Rejection]:
+        unexplained = f"node(s) were left out by extender {extender.url_prefix}"
+        by_reason: dict[tuple[str, bool], list[str]] = {}
+        for name in self._names(dropped):
+            reason = reply.unresolvable.get(name) or reply.failed.get(name) or unexplained
+            by_reason.setdefault((reason, name not in reply.unresolvable), []).append(name)
+        return [
+            Rejection(reason, named(self._table, names), preemption_helps)
+            for (reason, preemption_helps), names in by_reason.items()
+        ]
+
+    def _fault_in(self, kept: dict[str, Victims], offered: dict[str, Victims]) -> str | None:
+        for name, victims in sorted(kept.items()):
+            if name not in offered:
+                return f"it chose the node {name!r}, which was not offered"
+            if not victims.uids:
+                return f"it chose the node {name!r} with no victims"
+            for uid in victims.uids:
+                if uid not in self._table.pods_on[self._table.row_of[name]]:
+                    return f"it chose the victim {uid!r}, which is not on the node {name!r}"
+        return None
+
+
+def _usable(extender: Extender, reply: ExtenderReply, fault: str | None) -> bool:
+    fault = reply.error or fault
+    if fault and not extender.ignorable:
+        raise AttemptError(f"extender {extender.url_prefix} failed to {reply.verb}: {fault}")
+    return not fault

@@ -1,0 +1,72 @@
+"""Which nodes can take a pod, and why the others cannot."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from berth.engine.arrays import Mask
+from berth.engine.changes import Change
+from berth.engine.plugin import Rejection
+from berth.engine.table import NodeTable
+
+_ALWAYS_WAKES = Change.NODE_ADDED | Change.CONFIG
+
+
+class Verdicts:
+    """Each node reports only the first plugin that rejects it."""
+
+    def __init__(self, table: NodeTable, among: Mask | None = None) -> None:
+        self.node_count = table.node_count
+        self.feasible = (table.present if among is None else among).copy()
+        self.rejections: list[Rejection] = []
+        """Each narrowed to the nodes that report it."""
+        self.refusal: str | None = None
+        """Why no node was even judged."""
+        self.wakes_on = _ALWAYS_WAKES
+
+    def reject(self, rejections: Iterable[Rejection], wakes_on: Change = Change.NONE) -> None:
+        """Take in one plugin's rejections."""
+        earlier = len(self.rejections)
+        for reason, nodes, preemption_helps in rejections:
+            if np.count_nonzero(nodes) and np.count_nonzero(nodes := nodes & self.feasible):
+                self.rejections.append(Rejection(reason, nodes, preemption_helps))
+        for rejection in self.rejections[earlier:]:
+            self.feasible &= ~rejection.nodes
+            self.wakes_on |= wakes_on
+
+    def refuse(self, reason: str, wakes_on: Change = Change.NONE) -> None:
+        self.feasible[:] = False
+        self.refusal, self.rejections = reason, []
+        self.wakes_on |= wakes_on
+
+    def adopt(self, other: "Verdicts") -> None:
+        """For each node that `other` rejects, give its reasons in place of ours."""
+        if not other.rejections:
+            return
+        replaced = np.logical_or.reduce([rejection.nodes for rejection in other.rejections])
+        kept = (old._replace(nodes=old.nodes & ~replaced) for old in self.rejections)
+        self.rejections = [*(old for old in kept if old.nodes.any()), *other.rejections]
+        self.feasible &= ~replaced
+        self.wakes_on |= other.wakes_on
+
+    def resolvable(self) -> Mask:
+        """The rejected nodes on which evicting pods could help."""
+        rejected, hopeless = np.zeros_like(self.feasible), np.zeros_like(self.feasible)
+        for rejection in self.rejections:
+            rejected |= rejection.nodes
+            hopeless |= rejection.nodes & np.logical_not(rejection.preemption_helps)
+        return rejected & ~hopeless
+
+    def reasons(self) -> dict[str, int]:
+        if self.refusal:
+            return {self.refusal: self.node_count}
+        counts: dict[str, int] = {}
+        for reason, nodes, _ in self.rejections:
+            counts[reason] = counts.get(reason, 0) + int(np.count_nonzero(nodes))
+        return dict(sorted(counts.items()))
+
+    def summary(self) -> str:
+        """kube-scheduler's sentence for a pod that fits nowhere. It sorts the counts as text."""
+        counted = sorted(f"{count} {reason}" for reason, count in self.reasons().items())
+        listed = self.refusal or ", ".join(counted)
+        return f"0/{self.node_count} nodes are available:" + (f" {listed}." if listed else "")
