@@ -25,6 +25,8 @@ class Simulation:
         self.pending = sorted(pending, key=lambda pod: -pod.priority)
         """By priority, then in the order given."""
         self.node_count = len(self._engine.ledger.nodes)
+        self.placed_count = 0
+        self.preemptions: list[Decision] = []
 
     def decide(self, *, each: bool, top: int | None) -> Iterator[Decision]:
         """With `each`, a placed pod takes no room from those after it."""
@@ -32,6 +34,9 @@ class Simulation:
         for number, pod in enumerate(self.pending, 1):
             profile = pod.scheduler if pod.scheduler in self._profiles else self._profiles[0]
             decision = self._engine.decide(pod, f"simulated-{number}", now, profile, top).decision
+            self.placed_count += decision.node is not None
+            if decision.victims:
+                self.preemptions.append(decision)
             if not each:
                 self._engine.apply(self._engine.event(decision, LOG_START))
             yield decision

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import click
-import msgspec
 
-from berth.model.decision import Decision
+from berth_cli.decision_table import print_decisions, printable
 from berth_cli.options import option, output_option
 from berth_cli.progress import with_progress
-from berth_cli.simulation_table import candidate_lines, placement_lines
+from berth_cli.score_table import print_scores
 
 EXIT_DOES_NOT_FIT = 1
 
@@ -59,35 +58,28 @@ def simulate(
         _tell(["the files hold no pending pods, so there is nothing to place"])
         return
     decisions = simulation.decide(each=each, top=CANDIDATES_KEPT if top is None else top or None)
-    placed = _show(with_progress(decisions, f"of {total:,} pods judged"), output, top is not None)
-    click.echo(_summary(placed, total, simulation.node_count, each), err=True)
-    if placed < total:
+    decisions = with_progress(decisions, f"of {total:,} pods judged")
+    if output == "table" and top is not None:
+        for decision in decisions:
+            print_scores(decision)
+    else:
+        print_decisions(decisions, output)
+    _tell(
+        f"{made.pod} would fit on {made.nominated} by preempting "
+        + ", ".join(map(str, made.victims))
+        for made in simulation.preemptions
+    )
+    click.echo(_summary(simulation.placed_count, total, simulation.node_count, each), err=True)
+    if simulation.placed_count < total:
         click.get_current_context().exit(EXIT_DOES_NOT_FIT)
 
 
 def _tell(notes: Iterable[str]) -> None:
     for note in notes:
-        click.echo(f"note: {note}", err=True)
-
-
-def _show(decisions: Iterable[Decision], output: str, with_scores: bool) -> int:
-    """Returns how many pods got a node."""
-    placed, rows = 0, []
-    for decision in decisions:
-        placed += decision.node is not None
-        if output == "json":
-            click.echo(msgspec.json.encode(decision).decode())
-        elif with_scores:
-            click.echo("\n".join(candidate_lines(decision)) + "\n")
-        else:
-            rows.append(decision)
-    if rows:
-        click.echo("\n".join(placement_lines(rows)))
-    return placed
+        click.echo(printable(f"note: {note}"), err=True)
 
 
 def _summary(placed: int, total: int, node_count: int, each: bool) -> str:
-    return (
-        f"Pods that fit{', each alone' if each else ''}: {placed:,} of {total:,}."
-        f" Nodes: {node_count:,}."
-    )
+    pods = f"{placed:,} of {total:,} pending pod{'s' * (total != 1)}"
+    nodes = f"{node_count:,} node{'s' * (node_count != 1)}"
+    return f"{pods} fit on {nodes}{', each judged alone' if each else ''}."

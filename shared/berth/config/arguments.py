@@ -45,7 +45,7 @@ def _read_args(
     understood = {field.encode_name for field in fields(args_type)}
     for name in upstream.ARGUMENTS.get(entry.name, ()):
         if name not in understood and values.pop(name, None) is not None:
-            findings.unused(f"{entry.name}'s {name}")
+            findings.unused(f"{entry.name}.{name}")
     args = strict.convert(values, args_type, path, findings)
     if isinstance(args, NodeAffinityArgs) and args.added_affinity:
         for field, fault in _affinity_faults(args.added_affinity):

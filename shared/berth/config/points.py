@@ -90,12 +90,10 @@ class Points:
 
 def _merged_with_defaults(custom: PluginSet) -> dict[str, int]:
     """Weights by name. A default that is listed again keeps its place but not its weight."""
-    defaults = {name: plugin.default_weight for name, plugin in BUILT_IN.items()}
-    defaults.setdefault(upstream.PREEMPTION, 0)
     disabled = _names(custom.disabled)
     kept = {
-        name: weight
-        for name, weight in defaults.items()
+        name: plugin.default_weight
+        for name, plugin in BUILT_IN.items()
         if name not in disabled and _EVERY_PLUGIN not in disabled
     }
     return kept | {entry.name: entry.weight for entry in custom.enabled}

@@ -49,7 +49,7 @@ class PluginConfig(Wire):
 
 
 class ProfileSpec(Wire):
-    scheduler_name: Annotated[str, Meta(min_length=1)] = DEFAULT_PROFILE
+    scheduler_name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9._/-]+\Z")] = DEFAULT_PROFILE
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: Plugins = field(default_factory=Plugins)
     plugin_config: list[PluginConfig] = []

@@ -56,7 +56,7 @@ def _descend(value: Any, info: inspect.Type, path: str, findings: Findings) -> A
             _descend(item, info.item_type, f"{path}[{index}]", findings)
             for index, item in enumerate(value)
         ]
-        return None if any(item is None for item in items) else items
+        return [item for item in items if item is not None]
     return value
 
 

@@ -9,7 +9,6 @@ DEFAULT_PLUGINS = (
     "VolumeBinding",
     "VolumeZone",
     "DynamicResources",
-    PREEMPTION,
     "DefaultBinder",
 )
 """Known by name whether or not the registry has a class for them."""
@@ -29,7 +28,6 @@ IDLE_POINTS = {
 
 ARGUMENTS = {
     "DynamicResources": ("filterTimeout",),
-    PREEMPTION: ("minCandidateNodesPercentage", "minCandidateNodesAbsolute"),
     "VolumeBinding": ("bindTimeoutSeconds", "shape"),
 }
 """Accepted even if the plugin's `args_type` lacks them."""

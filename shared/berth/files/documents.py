@@ -25,7 +25,10 @@ def parse_documents(text: str, source: str) -> Iterator[Document]:
 
 
 def _parse(text: str, source: str) -> Iterator[tuple[int, Any]]:
-    if not text.lstrip().startswith(("{", "[")):
+    start = text.lstrip()
+    if start.startswith(("//", "/*")):
+        raise InputError(f"{source}: starts with a {start[:2]} comment, which JSON and YAML lack")
+    if not start.startswith(("{", "[")):
         return yaml_documents(text, source)
     try:
         return iter(list(json_documents(text, source)))

@@ -20,4 +20,6 @@ def decode(data: bytes) -> str:
     """
     text = data.decode(json.detect_encoding(data), errors="replace")
     # Joining files with `cat` leaves marks in the middle; DOS tools end a file with Ctrl-Z.
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+    text = text.replace("\ufeff", "").removesuffix("\x1a")
+    # Text copied from a web page is often indented with non-breaking spaces.
+    return text.replace("\xa0", " ")

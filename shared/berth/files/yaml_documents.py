@@ -121,8 +121,8 @@ def _describe(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
         message += f", {error.context} from line {error.context_mark.line + 1}"
     if "\t" in line:
         return f"{message}. Indent with spaces, not tabs"
-    if "\xa0" in line:
-        return f"{message}. The line holds a non-breaking space"
+    if line.startswith("```"):
+        return f"{message}. Remove the Markdown fence"
     if "{{" in line:
         return f"{message}. Is this a template that has yet to be rendered?"
     return message

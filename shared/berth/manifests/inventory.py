@@ -1,7 +1,10 @@
 """The objects in the files: each one once, with a name, a namespace and a UID."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from difflib import get_close_matches
 from itertools import count
 
 from berth.errors import InputError
@@ -32,6 +35,7 @@ _GROUPS = {
     "PriorityClass": "scheduling.k8s.io",
     "RuntimeClass": "node.k8s.io",
 }
+_NAME = re.compile(r"[A-Za-z0-9._-]*")
 _FORMER_GROUP = "extensions"
 _CLUSTER_SCOPED = {
     *(kind.name for kind in KINDS.values() if not kind.namespaced),
@@ -72,7 +76,8 @@ class Inventory:
     def generate_name(self, kind: str, namespace: str, prefix: str) -> str:
         """A name that nothing else has, and the same one on every run."""
         while True:
-            name = prefix + stable_suffix((prefix, next(self._serials[kind, namespace, prefix])))
+            serial = next(self._serials[kind, namespace, prefix])
+            name = prefix + stable_suffix(f"{prefix}{serial}")
             identity = (kind, namespace, name)
             if identity not in self.manifests and identity not in self._generated:
                 self._generated.add(identity)
@@ -91,9 +96,14 @@ class Inventory:
         except InputError as error:
             raise InputError(f"{document.where}: {kind}: {error}") from error
         metadata.namespace = "" if kind in _CLUSTER_SCOPED else metadata.namespace or "default"
+        prefix = str(dig(content, "metadata", "generateName") or "")
+        names = {"name": metadata.name, "namespace": metadata.namespace, "generateName": prefix}
+        for field, name in names.items():
+            if not _NAME.fullmatch(name):
+                problem = f"{name!r} may hold only letters, digits, '-' and '.'"
+                raise InputError(f"{document.where}: {kind}: metadata.{field}: {problem}")
         if not metadata.name:
-            prefix = dig(content, "metadata", "generateName")
-            if not isinstance(prefix, str):
+            if not prefix:
                 raise InputError(f"{document.where}: {kind}: metadata.name is missing")
             metadata.name = self.generate_name(kind, metadata.namespace, prefix)
         identity = (kind, metadata.namespace, metadata.name)
@@ -109,12 +119,22 @@ def _unread_kind(document: Document) -> str | None:
     """What to call the document if it is skipped. Custom resources reuse names such as Job."""
     if document.kind is None:
         return "without a kind"
-    if document.kind not in _GROUPS:
+    kind = document.kind if document.kind in _GROUPS else _kind_meant(document.kind)
+    if kind is None:
         return document.kind
     group = str(document.content.get("apiVersion") or "").rpartition("/")[0]
-    if group in ("", _FORMER_GROUP, _GROUPS[document.kind]):
-        return None
-    return f"{document.kind}.{group}"
+    if group not in ("", _FORMER_GROUP, _GROUPS[kind]):
+        return f"{document.kind}.{group}"
+    if kind != document.kind:
+        raise InputError(f"{document.where}: unknown kind {document.kind!r} (nearest: {kind})")
+    return None
+
+
+def _kind_meant(misspelled: str) -> str | None:
+    """Skipping a `node` or a `Deploymnet` would give a wrong answer that looks right."""
+    letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", misspelled).lower())
+    by_lower = {kind.lower(): kind for kind in _GROUPS}
+    return next((by_lower[match] for match in get_close_matches(letters, by_lower, 1, 0.88)), None)
 
 
 def _with_booleans(content: Json) -> Json:

@@ -93,9 +93,9 @@ def stable_uid(identity: Identity) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, "/".join(identity)))
 
 
-def stable_suffix(seed: object, length: int = 5) -> str:
+def stable_suffix(seed: str, length: int = 5) -> str:
     """Looks like the random end of a generated name, but is the same on every run."""
-    digest = hashlib.sha256(msgspec.json.encode(seed, order="sorted")).digest()
+    digest = hashlib.sha256(seed.encode()).digest()
     return "".join(_NAME_LETTERS[byte % len(_NAME_LETTERS)] for byte in digest[:length])
 
 

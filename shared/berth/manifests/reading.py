@@ -6,11 +6,13 @@ from typing import NamedTuple
 from berth.files.documents import Document
 from berth.manifests import shapes, storage
 from berth.manifests.admission import Admission
+from berth.manifests.budgets import with_allowance
 from berth.manifests.inventory import Inventory
 from berth.manifests.manifest import Json, Manifest, dig, with_value
 from berth.manifests.notes import Notes
 from berth.manifests.stray_fields import stray_fields
 from berth.manifests.workloads import Controllers
+from berth.model.budget import PodDisruptionBudget
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -42,8 +44,10 @@ def read_manifests(documents: Iterable[Document]) -> Manifests:
     for identity, manifest in inventory.manifests.items():
         for field in stray_fields(manifest):
             notes.add("ignored fields that Kubernetes 1.34 lacks", f"{field} of {manifest.title}")
-        if identity in given:
-            objects.append(given[identity])
+        if isinstance(item := given.get(identity), PodDisruptionBudget):
+            item = with_allowance(item, manifest, pods)
+        if item is not None:
+            objects.append(item)
         objects += [
             reader.read(made)
             for made in _made_from(manifest, controllers)

@@ -8,6 +8,7 @@ from berth.objects.meta import Wire
 from berth.objects.selectors import LabelSelector
 
 Count = Annotated[int, Meta(ge=0)]
+CountOrPercentage = Annotated[str, Meta(pattern=r"\A[0-9]{1,9}%?\Z")]
 Quantities = dict[str, str]
 
 
@@ -178,3 +179,12 @@ class Stored(Wire):
     metadata: TemplateMetadata
     spec: dict[str, Any] = {}
     status: dict[str, Any] = {}
+
+
+class BudgetSpec(Wire):
+    min_available: CountOrPercentage = "0"
+    max_unavailable: CountOrPercentage | None = None
+
+
+class Budget(Wire):
+    spec: BudgetSpec = field(default_factory=BudgetSpec)

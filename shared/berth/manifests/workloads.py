@@ -77,7 +77,7 @@ class Controllers:
 
     def _stateful_set(self, owner: Manifest) -> Iterator[Manifest]:
         spec = owner.read(shapes.StatefulSet).spec
-        revision = f"{owner.metadata.name}-{stable_suffix(spec.template, 10)}"
+        revision = f"{owner.metadata.name}-{_revision(owner)}"
         for offset in range(self._allowed(owner, spec.replicas)):
             ordinal = spec.ordinals.start + offset
             name = f"{owner.metadata.name}-{ordinal}"
@@ -114,9 +114,7 @@ class Controllers:
             self._notes.add("no node is eligible, so there are no pods", owner.title)
         served = {daemons.node_of(existing) for existing in self._active(owner)}
         missing = [name for name in eligible if name not in served]
-        labels = template.metadata.labels | {
-            "controller-revision-hash": stable_suffix(template, 10)
-        }
+        labels = template.metadata.labels | {"controller-revision-hash": _revision(owner)}
         for node in missing[: self._allowed(owner, len(missing))]:
             yield self._pod(owner, labels, daemons.pinned_to(node, spec))
 
@@ -184,6 +182,11 @@ def _owners_of(pod: Pod, manifests: Mapping[Identity, Manifest]) -> Iterator[Ide
         yield "Deployment", pod.namespace, name.removesuffix(f"-{pod.labels[_HASH_LABEL]}")
 
 
+def _revision(workload: Manifest) -> str:
+    """Stands for the template's hash. Pod names decide ties, so they should survive an edit."""
+    return stable_suffix(workload.title, 10)
+
+
 def _has_template(replica_set: Manifest, template: shapes.Template) -> bool:
     own = replica_set.read(shapes.Replicated).spec.template
     own.metadata.labels = {k: v for k, v in own.metadata.labels.items() if k != _HASH_LABEL}
@@ -191,7 +194,7 @@ def _has_template(replica_set: Manifest, template: shapes.Template) -> bool:
 
 
 def _new_replica_set(deployment: Manifest, template: shapes.Template) -> Manifest:
-    digest = stable_suffix(template, 10)
+    digest = _revision(deployment)
     labels = template.metadata.labels | {_HASH_LABEL: digest}
     selector = dig(deployment.content, "spec", "selector") or {"matchLabels": labels}
     spec = {
