@@ -19,6 +19,7 @@ from berth.bus.log import Log
 _MESSAGES_PER_REQUEST = 64
 _REQUEST_SECONDS = 2
 _SILENCE_MAX_SECONDS = 2 * _REQUEST_SECONDS
+_RECHECK_SECONDS = 0.5
 _CONSUMER_IDLE_SECONDS = 30
 _EXPIRED = "408"
 _REQUEST = msgspec.json.encode(
@@ -61,7 +62,7 @@ class Puller:
     async def _wait(self) -> None:
         self._arrived.clear()
         try:
-            async with asyncio.timeout(_REQUEST_SECONDS + 0.5):
+            async with asyncio.timeout(_RECHECK_SECONDS):
                 await self._arrived.wait()
         except TimeoutError:
             if time.monotonic() - self._heard_at > _SILENCE_MAX_SECONDS:

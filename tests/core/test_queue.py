@@ -1,0 +1,74 @@
+"""The queue, on a clock that the test turns."""
+
+import pytest
+
+from berth.config import load_config
+from berth.engine.changes import Change
+from berth_scheduling_core.queue import Queue
+
+
+@pytest.fixture
+def queue():
+    return Queue(load_config(None))
+
+
+def drain(queue, now):
+    return list(iter(lambda: queue.pop(now), None))
+
+
+def reject(queue, uid, now, priority=0, wakes_on=Change.POD_REMOVED):
+    queue.activate(uid, priority)
+    assert queue.pop(now) == uid
+    queue.rejected(uid, wakes_on, now)
+
+
+def test_higher_priority_goes_first_then_earlier_arrival(queue):
+    for uid, priority in {"first": 0, "urgent": 9, "gone": 9, "second": 0}.items():
+        queue.activate(uid, priority)
+    queue.activate("first", 0)
+    queue.discard("gone")
+    assert drain(queue, 0) == ["urgent", "first", "second"]
+
+
+def test_a_waiting_pod_wakes_only_on_a_change_that_could_help(queue):
+    reject(queue, "p", 0)
+    queue.wake(Change.NODE_LABELS)
+    assert drain(queue, 100) == []
+    queue.wake(Change.POD_REMOVED | Change.POD_PLACED)
+    assert drain(queue, 100) == ["p"]
+
+
+def test_a_pod_is_tried_again_after_the_longest_wait(queue):
+    reject(queue, "p", 0)
+    queue.wake_overdue(299)
+    assert drain(queue, 299) == []
+    queue.wake_overdue(300)
+    assert drain(queue, 300) == ["p"]
+
+
+def test_a_woken_pod_goes_early_only_when_nothing_is_active(queue):
+    reject(queue, "low", 10)
+    reject(queue, "high", 10, priority=9)
+    queue.wake(Change.POD_REMOVED)
+    queue.activate("new", 0)
+    assert drain(queue, 10.1) == ["new", "high", "low"]
+
+
+def test_early_tries_are_rationed(queue):
+    for number in range(500):
+        reject(queue, str(number), 10)
+    queue.wake(Change.POD_REMOVED)
+    early = drain(queue, 10.5)
+    assert 100 <= len(early) <= 101
+    assert 10.5 < queue.next_due() < 10.52
+    assert len(early + drain(queue, 11)) == 500
+
+
+def test_errors_wait_out_a_backoff_that_doubles_up_to_its_bound(queue):
+    now, waits = 0, []
+    for _ in range(6):
+        queue.broke("p", 0, now)
+        waits.append(queue.next_due() - now)
+        now = queue.next_due()
+        assert (drain(queue, now - 0.01), drain(queue, now)) == ([], ["p"])
+    assert waits == [1, 2, 4, 8, 10, 10]
