@@ -5,10 +5,12 @@ from uuid import UUID
 
 import msgspec
 from litestar import Request, get
+from litestar.di import NamedDependency
 from litestar.exceptions import NotFoundException
-from litestar.params import Parameter
+from litestar.params import FromPath, QueryParameter
 
 from berth.client.types import Page, StoredDecision
+from berth.model.decision import Decision
 from berth.store.history import DecisionFilter, Stored, read_decision, read_page
 from berth_api.backend import Backend
 from berth_api.parameters import check_query
@@ -19,10 +21,10 @@ _PAGE_SIZE_MAX = 1000
 @get("/v1/decisions")
 async def list_decisions(
     request: Request[Any, Any, Any],
-    backend: Backend,
-    wanted: DecisionFilter,
-    limit: Annotated[int, Parameter(ge=1, le=_PAGE_SIZE_MAX)] = 100,
-    cursor: Annotated[str | None, Parameter(description="The last page's `next`.")] = None,
+    backend: NamedDependency[Backend],
+    wanted: NamedDependency[DecisionFilter],
+    limit: Annotated[int, QueryParameter(ge=1, le=_PAGE_SIZE_MAX)] = 100,
+    cursor: Annotated[str | None, QueryParameter(description="The last page's `next`.")] = None,
 ) -> Page:
     """Stored decisions, newest first."""
     check_query(request, "limit", "cursor")
@@ -31,7 +33,7 @@ async def list_decisions(
 
 
 @get("/v1/decisions/{id:str}")
-async def get_decision(backend: Backend, id: str) -> StoredDecision:
+async def get_decision(backend: NamedDependency[Backend], id: FromPath[str]) -> StoredDecision:
     """One stored decision."""
     try:
         canonical = str(UUID(id))
@@ -44,8 +46,8 @@ async def get_decision(backend: Backend, id: str) -> StoredDecision:
 
 
 def _decode(stored: Stored) -> StoredDecision:
-    decision = msgspec.json.decode(stored.document, type=StoredDecision)
-    return msgspec.structs.replace(decision, bind=stored.bind)
+    decision = msgspec.json.decode(stored.document, type=Decision)
+    return StoredDecision(**msgspec.structs.asdict(decision), bind=stored.bind)
 
 
 ROUTES = (list_decisions, get_decision)

@@ -5,6 +5,7 @@ a subscriber that stops reading delays nobody else.
 """
 
 import asyncio
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -12,7 +13,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 from litestar import Request, get
-from litestar.params import Parameter
+from litestar.di import NamedDependency
+from litestar.params import HeaderParameter
 from litestar.response import Stream
 
 from berth.errors import InputError, UnavailableError
@@ -31,19 +33,27 @@ _END = b"event: end\ndata: {}\n\n"
 @get("/v1/events", media_type=_MEDIA_TYPE)
 async def stream_events(
     request: Request[Any, Any, Any],
-    backend: Backend,
-    wanted: DecisionFilter,
-    after: Annotated[int | None, Parameter(header="Last-Event-ID", ge=0)] = None,
+    backend: NamedDependency[Backend],
+    wanted: NamedDependency[DecisionFilter],
+    last_seen: Annotated[str | None, HeaderParameter(name="Last-Event-ID")] = None,
 ) -> Stream:
     """Decisions and their bind results: after Last-Event-ID, else from `since`, else from now."""
     check_query(request)
     last = await last_ordinal(backend.database)
-    if after is None:
+    if last_seen:
+        after = _ordinal(last_seen, last)
+    else:
         after = await ordinal_before(backend.database, wanted.since) if wanted.since else last
-    elif after > last:
-        raise InputError(f"Last-Event-ID: the history ends at {last}; was the database replaced?")
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
     return Stream(_frames(backend, wanted, after), media_type=_MEDIA_TYPE, headers=headers)
+
+
+def _ordinal(text: str, last: int) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise InputError(f"Last-Event-ID: {text!r} is not the id of an event")
+    if int(text) > last:
+        raise InputError(f"Last-Event-ID: the history ends at {last}; was the database replaced?")
+    return int(text)
 
 
 async def _frames(backend: Backend, wanted: DecisionFilter, after: int) -> AsyncIterator[bytes]:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, get_args
 
 from litestar import Request
-from litestar.params import Parameter
+from litestar.params import FromQuery, QueryParameter
 
 from berth.client.times import parse_time
 from berth.errors import InputError
@@ -15,12 +15,12 @@ _TIME_FORMS = "RFC 3339, a date, or how long ago, such as 90m."
 
 
 def decision_filter(
-    namespace: str | None = None,
-    pod: Annotated[str | None, Parameter(description="NAME or NAMESPACE/NAME.")] = None,
-    node: str | None = None,
-    outcome: Annotated[str | None, Parameter(description=f"One of {_OUTCOMES}.")] = None,
-    since: Annotated[str | None, Parameter(description=f"Included. {_TIME_FORMS}")] = None,
-    until: Annotated[str | None, Parameter(description=f"Excluded. {_TIME_FORMS}")] = None,
+    namespace: FromQuery[str | None] = None,
+    pod: Annotated[str | None, QueryParameter(description="NAME or NAMESPACE/NAME.")] = None,
+    node: FromQuery[str | None] = None,
+    outcome: Annotated[str | None, QueryParameter(description=f"One of {_OUTCOMES}.")] = None,
+    since: Annotated[str | None, QueryParameter(description=f"Included. {_TIME_FORMS}")] = None,
+    until: Annotated[str | None, QueryParameter(description=f"Excluded. {_TIME_FORMS}")] = None,
 ) -> DecisionFilter:
     """An empty parameter, as a form sends it, filters nothing."""
     if outcome and outcome not in get_args(Outcome):

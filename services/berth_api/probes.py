@@ -1,6 +1,7 @@
 """/healthz, /readyz and /metrics."""
 
 from litestar import Response, get
+from litestar.di import NamedDependency
 from msgspec import Struct
 
 from berth.runtime.telemetry import METRICS_CONTENT_TYPE, render_metrics
@@ -19,7 +20,7 @@ async def healthz() -> dict[str, bool]:
 
 
 @get("/readyz")
-async def readyz(backend: Backend) -> Response[Readiness]:
+async def readyz(backend: NamedDependency[Backend]) -> Response[Readiness]:
     """200 once Postgres, NATS and every service are ready; otherwise 503, with the reasons."""
     waits = await backend.waiting_for()
     return Response(Readiness(not waits, waits), status_code=503 if waits else 200)

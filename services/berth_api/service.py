@@ -13,7 +13,7 @@ from berth.store.database import Database
 from berth_api.app import create_app
 from berth_api.backend import Backend
 
-_SHUTDOWN_SECONDS = 2
+_SHUTDOWN_SECONDS = 1
 
 
 class _Server(uvicorn.Server):
@@ -34,7 +34,6 @@ async def _serve_http(backend: Backend, settings: Settings) -> None:
         lifespan="off",
         log_config=None,
         access_log=False,
-        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listen(settings.host, settings.port)]))
@@ -42,4 +41,8 @@ async def _serve_http(backend: Backend, settings: Settings) -> None:
         await asyncio.shield(serving)
     finally:
         backend.stopping = server.should_exit = True
-        await serving
+        await asyncio.wait([serving], timeout=_SHUTDOWN_SECONDS)
+        # What is left is stuck, such as a stream whose subscriber has stopped reading.
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
+        await asyncio.wait([serving], timeout=_SHUTDOWN_SECONDS)

@@ -10,7 +10,7 @@ from berth.model.decision import BindState, Decision, PodRef
 class StoredDecision(Decision, frozen=True, kw_only=True):
     """A decision, and how its bind went. `bind` is None if there was nothing to bind."""
 
-    bind: BindState | None = None
+    bind: BindState | None
 
 
 class Page(Struct, frozen=True):
