@@ -44,13 +44,13 @@ class Admission:
         spec: Json = pod.content.get("spec", {})
         if not shape.containers and not spec.get("nodeName"):
             raise InputError("spec.containers: a pod needs at least one container")
-        # A pod from a cluster was admitted when it was made, under the rules of that time.
-        is_new = pod.metadata.creation_timestamp is None
-        fallback = self._default_requests[pod.metadata.namespace] if is_new else {}
-        spec = pod_defaults.with_container_defaults(spec, shape, fallback)
+        spec = pod_defaults.with_container_defaults(spec, shape)
         spec = pod_defaults.with_pod_level_requests(spec, shape)
         spec = pod_defaults.with_default_tolerations(spec)
-        if is_new:
+        # A pod from a cluster was admitted when it was made, under the rules of that time.
+        if pod.metadata.creation_timestamp is None:
+            defaults = self._default_requests[pod.metadata.namespace]
+            spec = pod_defaults.with_default_requests(spec, defaults)
             spec = pod_defaults.with_label_keys_merged(spec, pod.metadata.labels)
         if shape.runtime_class_name and "overhead" not in spec:
             spec = self._with_runtime(spec, shape.runtime_class_name)

@@ -34,6 +34,7 @@ _GROUPS = {
     "LimitRange": "",
     "PriorityClass": "scheduling.k8s.io",
     "RuntimeClass": "node.k8s.io",
+    "StorageClass": "storage.k8s.io",
 }
 _NAME = re.compile(r"[A-Za-z0-9._-]*")
 _FORMER_GROUP = "extensions"
@@ -41,6 +42,7 @@ _CLUSTER_SCOPED = {
     *(kind.name for kind in KINDS.values() if not kind.namespaced),
     "PriorityClass",
     "RuntimeClass",
+    "StorageClass",
 }
 _FLAGS = (
     ("globalDefault",),

@@ -1,4 +1,4 @@
-"""What the API server fills in on a pod from the pod alone."""
+"""What the API server fills in on a pod, field by field."""
 
 from collections.abc import Mapping
 
@@ -13,15 +13,15 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-def with_container_defaults(spec: Json, shape: shapes.PodSpec, fallback: shapes.Quantities) -> Json:
-    """A request defaults to its limit, then to `fallback`; a host port to its container's."""
+def with_container_defaults(spec: Json, shape: shapes.PodSpec) -> Json:
+    """A request defaults to its limit, and a host port to its container's."""
     lists = {"containers": shape.containers, "initContainers": shape.init_containers}
     for name, containers in lists.items():
         filled = []
         for index, container in enumerate(containers):
             resources, given = container.resources, spec[name][index]
             parse_all_nanos(resources.limits, f"spec.{name}[{index}].resources.limits")
-            requests = fallback | resources.limits | resources.requests
+            requests = resources.limits | resources.requests
             changes: Json = {"resources": {"requests": requests}}
             if shape.host_network and container.ports:
                 changes["ports"] = [
@@ -45,6 +45,16 @@ def with_pod_level_requests(spec: Json, shape: shapes.PodSpec) -> Json:
         name: f"{total[name]}{unit}" for name, unit in ((CPU, "m"), (MEMORY, "")) if name in total
     }
     return with_value(spec, ("resources", "requests"), limits | totals | shape.resources.requests)
+
+
+def with_default_requests(spec: Json, defaults: shapes.Quantities) -> Json:
+    return spec | {
+        name: [
+            container | {"resources": {"requests": defaults | container["resources"]["requests"]}}
+            for container in spec[name]
+        ]
+        for name in ("containers", "initContainers")
+    }
 
 
 def with_default_tolerations(spec: Json) -> Json:
