@@ -4,9 +4,9 @@ An event's `id` is its ordinal. Each stream reads at its own pace and holds one 
 a subscriber that stops reading delays nobody else.
 """
 
-import asyncio
 import re
 import time
+from asyncio import shield, sleep
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -57,7 +57,7 @@ def _ordinal(text: str, last: int) -> int:
 
 
 async def _frames(backend: Backend, wanted: DecisionFilter, after: int) -> AsyncIterator[bytes]:
-    heartbeat_due = 0.0
+    database, heartbeat_due = backend.database, 0.0
     # Without Postgres the stream closes, and the subscriber reconnects.
     with suppress(UnavailableError):
         while not backend.stopping:
@@ -66,15 +66,16 @@ async def _frames(backend: Backend, wanted: DecisionFilter, after: int) -> Async
                 yield b"id: %d\n\n" % after
                 heartbeat_due = time.monotonic() + _HEARTBEAT_SECONDS
             ending = wanted.until and datetime.now(UTC) - _RECORDING_DELAY > wanted.until
-            last = await (last_ordinal(backend.database) if ending else backend.recent_ordinal())
+            # Shielded, or a subscriber that leaves in mid-query would cost a database connection.
+            last = await shield(last_ordinal(database) if ending else backend.recent_ordinal())
             while after < last and not backend.stopping:
-                events, after = await read_events(backend.database, wanted, after, last)
+                events, after = await shield(read_events(database, wanted, after, last))
                 frames = (b"id: %d\ndata: %b\n\n" % (n, event.encode()) for n, event in events)
                 yield b"".join(frames) or b"id: %d\n\n" % after
             if ending and after >= last:
                 yield _END
                 return
-            await asyncio.sleep(POLL_SECONDS)
+            await sleep(POLL_SECONDS)
 
 
 ROUTES = (stream_events,)

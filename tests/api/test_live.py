@@ -84,6 +84,14 @@ def test_a_subscriber_that_stops_reading_holds_up_nobody(api, database_url):
     assert "Traceback" not in api.log_file.read_text()
 
 
+def test_subscribers_that_leave_at_once_cost_no_connections(api, database_url):
+    store(database_url, decided("a"))
+    for _ in range(40):
+        Client(api.url).subscribe(since="1h")
+    assert [decision.pod.name for decision in Client(api.url).decisions()] == ["a"]
+    assert [line for line in api.log_file.read_text().splitlines() if "NATS" not in line] == []
+
+
 def test_the_manuals_client(api, database_url):
     store(database_url, decided("a", None, message="no room"))
     [example] = examples("history.md", "python")

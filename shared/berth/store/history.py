@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select, tuple_
 
 from berth.errors import InputError
+from berth.model.decision import BindState
 from berth.store.database import Database
 from berth.store.schema import attempts, binds
 
@@ -49,7 +50,7 @@ class DecisionFilter(NamedTuple):
 class Stored(NamedTuple):
     document: str
     """The decision's JSON form."""
-    bind: str | None
+    bind: BindState | None
 
 
 async def read_page(
