@@ -1,0 +1,46 @@
+"""scheduling-core as a process: it checkpoints, and restarts from a log trimmed behind that."""
+
+import pytest
+
+from berth.bus.appender import Appender
+from berth.bus.connection import connect
+from berth.bus.framing import Cursor
+from berth.bus.log import Log
+from berth.bus.reader import Reader, Trimmed, read_ledger
+from berth.events.types import Changed, Listing, Synced
+from berth.runtime.health import Health
+from berth_scheduling_core.leader import CHECKPOINT_EVENTS_MIN
+from tests.builders import node, pod, read
+from tests.rig import async_wait_until
+from tests.rig.services import Service
+
+
+async def test_a_reservation_survives_a_restart_from_a_checkpoint(tmp_path, nats_server):
+    async with connect(nats_server.url, Health("test")) as bus:
+        log = await Log.open(bus, 2**28)
+        facts = await Appender.open(log, "cluster")
+
+        async def standing(name):
+            ledger, reader = await read_ledger(log)
+            await reader.close()
+            return ledger.standing.get(name)
+
+        cluster = [Changed(read(node("n"))), Changed(read(pod("a", "3")))]
+        await facts.append([Listing(("Pod",)), *cluster, Synced("Pod")])
+        with Service("scheduling-core", tmp_path, nats_url=nats_server.url) as core:
+            reservation = await async_wait_until(lambda: standing("a"))
+            assert await log.newest_checkpoint() is None
+            churn = (node("n", labels={"turn": str(n)}) for n in range(CHECKPOINT_EVENTS_MIN))
+            await facts.append([Changed(read(manifest)) for manifest in churn])
+            await async_wait_until(log.newest_checkpoint)
+            core.kill()
+
+            _, reader = await read_ledger(log)
+            await log.trim(stored=reader.cursor)
+            with pytest.raises(Trimmed):
+                await Reader(log, Cursor()).read()
+            await facts.append([Changed(read(pod("b", "3")))])
+            core.start()
+            refusal = await async_wait_until(lambda: standing("b"))
+        assert (reservation.node, refusal.reasons) == ("n", {"Insufficient cpu": 1})
+        assert await standing("a") == reservation

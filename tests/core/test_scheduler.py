@@ -1,0 +1,95 @@
+"""The engine and the queue together. Most cases are faults that other schedulers have had."""
+
+from berth.engine.engine import Engine
+from berth.events.types import LOG_START, BindFinished, Changed, Listing, Removed, Synced
+from berth_scheduling_core.scheduler import UNBOUND_DECISIONS_MAX, Scheduler
+from berth_scheduling_core.stamps import Stamper
+from tests.builders import NOW, engine_with, node, pod, pod_term, read, required
+
+
+def scheduler_with(*manifests):
+    return Scheduler(engine_with(*manifests), Stamper())
+
+
+def run(scheduler, now):
+    """The new decisions, by pod name."""
+    scheduler.queue.wake_overdue(now)
+    decisions = {}
+    while scheduler.can_decide and (uid := scheduler.queue.pop(now)):
+        if decided := scheduler.try_pod(uid, LOG_START, now):
+            decisions[uid] = decided.decision
+    return decisions
+
+
+def nodes(decisions):
+    return {name: decision.node for name, decision in decisions.items()}
+
+
+def finish(scheduler, decision, result):
+    scheduler.fold(BindFinished(decision.id, decision.pod.uid, NOW, result), 0)
+
+
+def test_a_reservation_outlasts_any_wait_for_the_watch():
+    scheduler = scheduler_with(node("n"), pod("a", "3"), pod("b", "3"))
+    first = run(scheduler, 0)
+    assert nodes(first) == {"a": "n", "b": None}
+    finish(scheduler, first["a"], "bound")
+    assert run(scheduler, 10**6) == {}
+    scheduler.fold(Removed("Pod", "a"), 10**6)
+    assert nodes(run(scheduler, 10**6 + 1)) == {"b": "n"}
+
+
+def test_only_that_decisions_own_failure_frees_its_room():
+    scheduler = scheduler_with(node("n"), pod("a", "3"))
+    first = run(scheduler, 0)["a"]
+    finish(scheduler, first, "failed")
+    assert run(scheduler, 0.5) == {}
+    assert nodes(run(scheduler, 1)) == {"a": "n"}
+    finish(scheduler, first, "failed")
+    scheduler.fold(Changed(read(pod("b", "3"))), 1)
+    assert nodes(run(scheduler, 100)) == {"b": None}
+
+
+def test_a_pod_wakes_when_the_pod_that_repels_it_leaves():
+    repelling = pod("a", nodeName="n", affinity=required("podAntiAffinity", pod_term("b")))
+    scheduler = scheduler_with(node("n"), repelling, pod("b", labels={"app": "b"}))
+    assert nodes(run(scheduler, 0)) == {"b": None}
+    scheduler.fold(Removed("Pod", "a"), 0)
+    assert nodes(run(scheduler, 1)) == {"b": "n"}
+
+
+def test_a_new_leader_does_not_hand_out_a_gpu_twice():
+    gpu = {"nvidia.com/gpu": "1"}
+    old = scheduler_with(node("n", extra=gpu), pod("a", extra=gpu))
+    assert nodes(run(old, 0)) == {"a": "n"}
+    new = Scheduler(Engine(old.engine.ledger.checkpoint(LOG_START)), Stamper())
+    new.fold(Changed(read(pod("b", extra=gpu))), 0)
+    assert nodes(run(new, 0)) == {"b": None}
+    new.fold(Changed(read(pod("a", extra=gpu, nodeName="n"))), 0)
+    assert run(new, 1000) == {}
+
+
+def test_a_retry_is_a_new_decision_only_if_its_result_differs():
+    scheduler = scheduler_with(node("n"), pod("big", "9"))
+    assert list(run(scheduler, 0)) == ["big"]
+    assert run(scheduler, 400) == {}
+    scheduler.fold(Changed(read(node("m"))), 400)
+    assert run(scheduler, 500)["big"].reasons == {"Insufficient cpu": 2}
+
+
+def test_nothing_is_decided_during_a_listing():
+    scheduler = scheduler_with(node("n"), pod("a"))
+    scheduler.fold(Listing(("Pod", "Node")), 0)
+    scheduler.fold(Synced("Pod"), 0)
+    assert run(scheduler, 0) == {}
+    scheduler.fold(Synced("Node"), 0)
+    assert nodes(run(scheduler, 0)) == {"a": "n"}
+
+
+def test_the_core_stays_a_bounded_distance_ahead_of_the_binder():
+    pods = [pod(f"p{number}") for number in range(UNBOUND_DECISIONS_MAX + 5)]
+    scheduler = scheduler_with(node("n", extra={"pods": "9999"}), *pods)
+    decisions = run(scheduler, 0)
+    assert len(decisions) == UNBOUND_DECISIONS_MAX
+    finish(scheduler, decisions["p0"], "bound")
+    assert len(run(scheduler, 0)) == 1
