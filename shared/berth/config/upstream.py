@@ -2,16 +2,8 @@
 
 PREEMPTION = "DefaultPreemption"
 
-DEFAULT_PLUGINS = (
-    "PrioritySort",
-    "VolumeRestrictions",
-    "NodeVolumeLimits",
-    "VolumeBinding",
-    "VolumeZone",
-    "DynamicResources",
-    "DefaultBinder",
-)
-"""Known by name whether or not the registry has a class for them."""
+DEFAULT_PLUGINS = ("PrioritySort", "DynamicResources", "DefaultBinder")
+"""Known by name, though the registry has no class for them."""
 
 RETIRED_PLUGINS = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits", "SelectorSpread")
 """Older files name these. NodeVolumeLimits and PodTopologySpread took over their work."""
@@ -19,15 +11,12 @@ RETIRED_PLUGINS = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"
 IDLE_POINTS = {
     "DynamicResources": ("preEnqueue", "filter", "postFilter"),
     PREEMPTION: ("preEnqueue",),
-    "VolumeBinding": ("filter", "score"),
-    "VolumeRestrictions": ("filter",),
-    "NodeVolumeLimits": ("filter",),
-    "VolumeZone": ("filter",),
+    "VolumeBinding": ("score",),
 }
 """Where kube-scheduler lets a plugin be enabled even if Berth has nothing to run there."""
 
 ARGUMENTS = {
     "DynamicResources": ("filterTimeout",),
-    "VolumeBinding": ("bindTimeoutSeconds", "shape"),
+    "VolumeBinding": ("shape",),
 }
 """Accepted even if the plugin's `args_type` lacks them."""

@@ -20,8 +20,10 @@ class Change(Flag):
     POD_RESIZED = auto()
     POD_LABELS = auto()
     """A placed pod's labels, or its starting to terminate."""
+    STORAGE = auto()
+    """A claim, a volume, a class or a CSI object, or what decisions have reserved of them."""
     OTHER_OBJECT = auto()
-    """Anything that is neither a node nor a pod."""
+    """Anything that is not a node, a pod or storage."""
     CONFIG = auto()
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from berth.engine.bounded import Bounded
 from berth.engine.changes import Change, node_change, placed_pod_change
+from berth.engine.storage import STORAGE_KINDS, Storage
 from berth.engine.table import NodeTable
 from berth.events.ledger import Ledger
 from berth.events.types import (
@@ -23,6 +24,7 @@ from berth.model.base import ClusterObject
 from berth.model.groups import Namespace
 
 _CACHED_LOOKUPS_MAX = 4096
+_MOVES_STORAGE = Change.NODE_ADDED | Change.NODE_REMOVED | Change.NODE_LABELS
 
 Result = TypeVar("Result")
 SomeObject = TypeVar("SomeObject", bound=ClusterObject)
@@ -32,6 +34,7 @@ class Cluster:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.table = NodeTable()
+        self.storage = Storage(ledger, self.table)
         self.revisions: Counter[str] = Counter()
         """How often an object of each kind has changed; for the keys of caches."""
         self._cache: Bounded[Any] = Bounded(_CACHED_LOOKUPS_MAX)
@@ -91,6 +94,9 @@ class Cluster:
             return self._sync_pod(key)
         if kind == "Node":
             return self._sync_node(key)
+        if kind in STORAGE_KINDS:
+            self.storage.sync(kind, key)
+            return Change.STORAGE
         return Change.OTHER_OBJECT
 
     def _sync_node(self, name: str) -> Change:
@@ -98,7 +104,10 @@ class Cluster:
         old = None if row is None else self.table.nodes[row]
         new = self.ledger.nodes.get(name)
         self.table.set_node(name, new)
-        return node_change(old, new)
+        change = node_change(old, new)
+        if change & _MOVES_STORAGE:
+            self.storage.forget_nodes()
+        return change
 
     def _sync_pod(self, uid: str) -> Change:
         """A pod takes room on the node it is on or has reserved, until it finishes."""
@@ -107,15 +116,15 @@ class Cluster:
         node = (pod.node or self.ledger.reserved_node(uid)) if pod and not pod.finished else None
         if pod and uid in self.ledger.victims:
             pod = replace(pod, terminating=True)
-        change = Change.NONE
+        change = Change.STORAGE if self.storage.sync_reservation(uid) else Change.NONE
         if uid in table.placed:
             old, row = table.placed[uid]
             stays = table.names[row] == node
             table.unplace(uid)
             if pod and node and stays:
                 table.place(pod, node)
-                return placed_pod_change(old, pod)
-            change = Change.POD_REMOVED
+                return change | placed_pod_change(old, pod)
+            change |= Change.POD_REMOVED
         if pod and node:
             table.place(pod, node)
             change |= Change.POD_PLACED

@@ -11,9 +11,13 @@ from berth.engine.plugins import (
     node_ports,
     node_resources_fit,
     node_unschedulable,
+    node_volume_limits,
     pod_topology_spread,
     scheduling_gates,
     taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
 )
 
 BUILT_IN: dict[str, type[Plugin]] = {
@@ -26,6 +30,10 @@ BUILT_IN: dict[str, type[Plugin]] = {
         node_affinity.NodeAffinity,
         node_ports.NodePorts,
         node_resources_fit.NodeResourcesFit,
+        volume_restrictions.VolumeRestrictions,
+        node_volume_limits.NodeVolumeLimits,
+        volume_binding.VolumeBinding,
+        volume_zone.VolumeZone,
         pod_topology_spread.PodTopologySpread,
         inter_pod_affinity.InterPodAffinity,
         default_preemption.DefaultPreemption,

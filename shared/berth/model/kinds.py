@@ -4,6 +4,7 @@ from berth.model.budget import PodDisruptionBudget
 from berth.model.groups import Namespace, ReplicaSet, ReplicationController, Service, StatefulSet
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.storage import StorageObject
 
 AnyObject = (
     Node
@@ -14,4 +15,5 @@ AnyObject = (
     | StatefulSet
     | ReplicationController
     | PodDisruptionBudget
+    | StorageObject
 )

@@ -7,6 +7,7 @@ from berth.model.base import NamespacedObject, Value
 from berth.model.node import Taint
 from berth.model.quantity import Resources
 from berth.model.selectors import NodeAffinity, Selector
+from berth.model.storage import ClaimUse, Disk
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -96,6 +97,8 @@ class Pod(NamespacedObject, frozen=True):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     spread: tuple[Spread, ...] = ()
+    claims: tuple[ClaimUse, ...] = ()
+    disks: tuple[Disk, ...] = ()
 
     unsupported: tuple[str, ...] = ()
     """Fields that hold a hard constraint which Berth cannot evaluate."""

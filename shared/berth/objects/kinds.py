@@ -9,6 +9,7 @@ import msgspec
 from berth.errors import InputError
 from berth.model import groups
 from berth.model.kinds import AnyObject
+from berth.objects import storage, volumes
 from berth.objects.budget import WireBudget, read_budget
 from berth.objects.groups import (
     SelectsByLabels,
@@ -60,6 +61,12 @@ def describe(error: msgspec.DecodeError) -> str:
     return f"{path.strip('.`')}: {problem}" if path else problem
 
 
+def _storage_kind(
+    name: str, resource: str, wire: type[WireObject], to_model: Callable[[Any], AnyObject]
+) -> Kind:
+    return Kind(name, "storage.k8s.io/v1", resource, wire, to_model, name == "CSIStorageCapacity")
+
+
 KINDS: dict[str, Kind] = {
     kind.name: kind
     for kind in (
@@ -89,5 +96,32 @@ KINDS: dict[str, Kind] = {
             by_selector(groups.StatefulSet),
         ),
         Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", WireBudget, read_budget),
+        Kind(
+            "PersistentVolumeClaim",
+            "v1",
+            "persistentvolumeclaims",
+            volumes.WireClaim,
+            volumes.read_claim,
+        ),
+        Kind(
+            "PersistentVolume",
+            "v1",
+            "persistentvolumes",
+            volumes.WireVolume,
+            volumes.read_volume,
+            namespaced=False,
+        ),
+        _storage_kind("StorageClass", "storageclasses", storage.WireClass, storage.read_class),
+        _storage_kind("CSINode", "csinodes", storage.WireCsiNode, storage.read_csi_node),
+        _storage_kind("CSIDriver", "csidrivers", storage.WireDriver, storage.read_driver),
+        _storage_kind(
+            "CSIStorageCapacity",
+            "csistoragecapacities",
+            storage.WireCapacity,
+            storage.read_capacity,
+        ),
+        _storage_kind(
+            "VolumeAttachment", "volumeattachments", storage.WireAttachment, storage.read_attachment
+        ),
     )
 }

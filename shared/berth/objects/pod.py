@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import fields
-
 from berth.errors import InputError
 from berth.model.pod import ANY_ADDRESS, HostPort, Owner, Pod, PodAffinity, Spread, Toleration
 from berth.model.selectors import selector_of
+from berth.model.storage import ClaimUse
 from berth.objects.placement import read_pod_affinity, read_spread
-from berth.objects.pod_wire import PodSpec, Volume, WirePod
+from berth.objects.pod_wire import PodSpec, WirePod
 from berth.objects.requests import pod_requests
-
-_VOLUME_SOURCES = fields(Volume)
 
 
 def read_pod(wire: WirePod) -> Pod:
@@ -50,7 +47,9 @@ def read_pod(wire: WirePod) -> Pod:
         else None,
         pod_affinity=pod_affinity,
         spread=spread,
-        unsupported=tuple(_unsupported_fields(spec)),
+        claims=tuple(_claims(wire)),
+        disks=tuple(disk for volume in spec.volumes if (disk := volume.disk())),
+        unsupported=("spec.resourceClaims",) if spec.resource_claims else (),
         unreadable=fault,
     )
 
@@ -77,10 +76,9 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
                 yield HostPort(port.host_port, port.protocol or "TCP", port.host_ip or ANY_ADDRESS)
 
 
-def _unsupported_fields(spec: PodSpec) -> Iterator[str]:
-    if spec.resource_claims:
-        yield "spec.resourceClaims"
-    for index, volume in enumerate(spec.volumes):
-        for source in _VOLUME_SOURCES:
-            if getattr(volume, source.name) is not None:
-                yield f"spec.volumes[{index}].{source.encode_name}"
+def _claims(wire: WirePod) -> Iterator[ClaimUse]:
+    for volume in wire.spec.volumes:
+        if volume.persistent_volume_claim:
+            yield ClaimUse(volume.persistent_volume_claim.claim_name)
+        elif volume.ephemeral:
+            yield ClaimUse(f"{wire.metadata.name}-{volume.name}", ephemeral=True)

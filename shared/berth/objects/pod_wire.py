@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
+from berth.objects.disks import DiskSources
 from berth.objects.meta import Wire, WireObject
 from berth.objects.selectors import LabelSelector, NodeAffinity
 
@@ -80,19 +81,16 @@ class SpreadConstraint(Wire):
     node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
 
 
-class Volume(Wire):
+class ClaimSource(Wire):
+    claim_name: str
+
+
+class Volume(DiskSources):
     """The sources that limit where a pod can run."""
 
-    persistent_volume_claim: Present | None = None
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
-    aws_elastic_block_store: Present | None = None
-    azure_disk: Present | None = None
-    cinder: Present | None = None
-    gce_persistent_disk: Present | None = None
-    iscsi: Present | None = None
-    portworx_volume: Present | None = None
-    rbd: Present | None = None
-    vsphere_volume: Present | None = None
 
 
 class Gate(Wire):
