@@ -59,7 +59,7 @@ def test_however_it_ends_nothing_is_left_and_the_next_run_carries_on(tmp_path, a
             place(up, kube, placed[-1])
             assert bound_in_history(up) == placed
             processes = up.descendants()
-            check_secrets_are_private(up, processes)
+            check_secrets_are_private(up)
             status = up.stop(ending)
         if ending == signal.SIGKILL:
             wait_until(lambda processes=processes: not alive(processes), what="orphans to end")
@@ -68,8 +68,9 @@ def test_however_it_ends_nothing_is_left_and_the_next_run_carries_on(tmp_path, a
         assert "Traceback" not in up.output
 
 
-def check_secrets_are_private(up, processes):
-    command_lines = " ".join(word for each in alive(processes) for word in each.cmdline())
+def check_secrets_are_private(up):
+    children = psutil.Process(up.process.pid).children()
+    command_lines = " ".join(word for child in children for word in child.cmdline())
     assert "nats-server" in command_lines
     for file in (up.data_dir / "nats/password", up.data_dir / "postgres/password"):
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
