@@ -1,0 +1,141 @@
+"""An explanation, in the one JSON form that the API, the CLI and the web page share.
+
+Every field is always present. Every string is plain text, and may hold anything that a label, a
+message or an extender's reply does.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from berth.model.decision import Candidate, Decision, PodRef
+
+
+class Failure(Struct, frozen=True):
+    """One filter's objection to one node."""
+
+    plugin: str
+    reason: str
+    """In kube-scheduler's words, as in a decision's `reasons`."""
+    detail: str
+    """With the figures, such as "needs 4 cpu, 2.5 free"."""
+
+
+class NodeVerdict(Struct, frozen=True):
+    node: str
+    failures: tuple[Failure, ...]
+    """Every one, not only the first. Empty if the pod fits."""
+    rank: int | None = None
+    """1 for the best node. None if the node was not scored."""
+    total: int | None = None
+    scores: dict[str, int] = {}
+
+
+class Group(Struct, frozen=True):
+    """Nodes that fail for the same set of causes. Each rejected node is in exactly one group."""
+
+    causes: tuple[str, ...]
+    """Short phrases, such as "too little cpu" or "taint gpu=true:NoSchedule"."""
+    count: int
+    nodes: tuple[str, ...]
+    """All of them, by name."""
+    example: NodeVerdict | None
+    """The one that comes nearest to fitting. Only the largest groups have one."""
+
+
+class Suggestion(Struct, frozen=True):
+    """One change. The engine was run with it made, and placed the pod on `node`."""
+
+    kind: Literal[
+        "lower-request",
+        "tolerate",
+        "drop-selector",
+        "drop-node-affinity",
+        "drop-pod-affinity",
+        "drop-pod-anti-affinity",
+        "drop-host-port",
+        "raise-max-skew",
+        "soften-spread",
+        "remove-gates",
+        "uncordon",
+        "label-node",
+        "remove-pod",
+    ]
+    text: str
+    """An instruction, such as "lower its cpu request from 4 to 2.5"."""
+    node: str
+    target: str = ""
+    """The node, or the namespace/name of the other pod, to change. Empty for the pod itself."""
+    key: str = ""
+    """The resource, the label, taint or topology key, or the port."""
+    value: str = ""
+    """The new request, skew or label value, or the taint's value."""
+    effect: str = ""
+    """The taint's."""
+
+
+class Comparison(Struct, frozen=True):
+    """The pod's node against others, plugin by plugin."""
+
+    winner: Candidate
+    others: tuple[Candidate, ...]
+    """The runners-up, best first; or else the node that was asked about."""
+    ties: int
+    """How many other nodes have the winner's total."""
+
+
+class Milestone(Struct, frozen=True):
+    """Something that happened to the pod. Decided, bound and started are separate facts."""
+
+    what: Literal[
+        "created",
+        "decided",
+        "bound",
+        "bind-failed",
+        "rejected",
+        "started",
+        "preempted",
+        "finished",
+        "deleted",
+    ]
+    time: datetime
+    detail: str = ""
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    answer: str
+    """One or two plain sentences."""
+    pod: PodRef
+    as_of: datetime
+    """The moment of the cluster that the nodes were judged in."""
+    current: bool = False
+    """Whether that is the latest state, and not the one that `decision` rested on."""
+    reconstruction: bool = False
+    """Another scheduler has the pod: this is how Berth judges it, not what that one thought."""
+    decision: Decision | None = None
+    """As recorded. None if Berth never decided on the pod."""
+    milestones: tuple[Milestone, ...] = ()
+    """Oldest first."""
+    attempts: tuple[Decision, ...] = ()
+    """The pod's latest decisions, oldest first."""
+    attempt_count: int = 0
+    evaluated: int = 0
+    feasible: int = 0
+    refusal: str | None = None
+    """Why no node could take the pod, whatever the node: a gate, or a missing claim."""
+    groups: tuple[Group, ...] = ()
+    """The nodes that fail, largest group first."""
+    nearest: tuple[NodeVerdict, ...] = ()
+    """The nearest misses, if the pod fits nowhere."""
+    suggestion: Suggestion | None = None
+    """The smallest single change that places the pod, if one was found."""
+    alternatives: tuple[Suggestion, ...] = ()
+    """Other single changes that would also do."""
+    comparison: Comparison | None = None
+    ranking: tuple[tuple[str, int | None], ...] = ()
+    """Each node that passes and its total, best first. The total is None if it was not scored."""
+    node: NodeVerdict | None = None
+    """The node that was asked about, in full."""
+    notes: tuple[str, ...] = ()
+    """Whatever else the reader should know, as sentences."""
