@@ -13,6 +13,7 @@ demo: $(INSTALLED) ## Run Berth on a demo cluster and show its decisions
 	@exec $(BIN)/berth up --demo $(ARGS)
 
 test: lint ## Run every check and test
+	@deploy/get-browser $(BIN)/python
 	$(BIN)/pytest $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and import boundaries
