@@ -54,7 +54,6 @@ def up(
         raise InputError("--demo brings its own cluster; leave out --kubeconfig (BERTH_KUBECONFIG)")
 
     from berth.config import read_config
-
     from berth_cli.local import foreground, preflight
     from berth_cli.local.data_dir import claim
     from berth_cli.local.system import Plan, System
