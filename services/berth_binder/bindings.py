@@ -88,8 +88,13 @@ async def is_on_its_node(sender: Sender, decision: Decision) -> bool:
 
     Without an answer either way the reservation has to stand, so this waits for one.
     """
-    body = await sender.read(pod_path(decision.pod))
+    return await read_placement(sender, decision.pod) == decision.node
+
+
+async def read_placement(sender: Sender, pod: PodRef) -> str | None:
+    """The pod's node, "" if it has none yet, or None if the pod is gone."""
+    body = await sender.read(pod_path(pod))
     if body is None:
-        return False
-    pod = msgspec.json.decode(body, type=_Placement)
-    return (pod.metadata.uid, pod.spec.node_name) == (decision.pod.uid, decision.node)
+        return None
+    found = msgspec.json.decode(body, type=_Placement)
+    return found.spec.node_name if found.metadata.uid == pod.uid else None

@@ -10,22 +10,27 @@ from berth.bus.log import Log
 from berth.bus.outbox import Outbox
 from berth.bus.reader import read_ledger
 from berth.events.types import BinderStarted
+from berth.extenders.tls import TlsSource
+from berth.extenders.transport import Transport
 from berth.kube.client import KubeClient
 from berth.runtime.health import Health
 from berth.runtime.retry import together, until_available
 from berth.runtime.settings import Settings
 from berth_binder.binder import Binder
-from berth_binder.bindings import Bindings
+from berth_binder.extender_bindings import ExtenderBindings
 
 _CHECK_INTERVAL_SECONDS = 2
 
 
 async def serve(settings: Settings, health: Health) -> None:
-    async with KubeClient(settings.kubeconfig) as client:
-        await lead(settings, health, partial(_term, client, health))
+    async with (
+        KubeClient(settings.kubeconfig) as client,
+        Transport(TlsSource(settings.config)) as transport,
+    ):
+        await lead(settings, health, partial(_term, client, transport, health))
 
 
-async def _term(client: KubeClient, health: Health, log: Log) -> NoReturn:
+async def _term(client: KubeClient, transport: Transport, health: Health, log: Log) -> NoReturn:
     await until_available(client.check, health, "kubernetes")
     appender = await Appender.open(log, "binds")
     await appender.append([BinderStarted()])
@@ -33,7 +38,8 @@ async def _term(client: KubeClient, health: Health, log: Log) -> NoReturn:
     ledger, reader = await read_ledger(log)
     outbox = Outbox(appender)
     health.started()
-    binder = Binder(client, health, Bindings(client, health), ledger, outbox)
+    bindings = ExtenderBindings(client, health, transport, ledger)
+    binder = Binder(client, health, bindings, ledger, outbox)
     await together(outbox.run(), binder.run(reader), _notice_recovery(client, health))
 
 

@@ -1,15 +1,20 @@
 """Places pending pods with the live scheduler's engine and no servers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 from berth.config import installed_plugins
 from berth.engine.engine import Engine
+from berth.events.ledger import Ledger
 from berth.events.types import LOG_START, Changed, Configured
 from berth.model.config import Config
 from berth.model.decision import Decision
+from berth.model.extender import ExtenderCall, ExtenderReply
 from berth.model.kinds import AnyObject
 from berth.model.pod import Pod
+
+Ask = Callable[[Ledger, Pod, ExtenderCall], ExtenderReply]
 
 
 class Simulation:
@@ -28,12 +33,13 @@ class Simulation:
         self.placed_count = 0
         self.preemptions: list[Decision] = []
 
-    def decide(self, *, each: bool, top: int | None) -> Iterator[Decision]:
-        """With `each`, a placed pod takes no room from those after it."""
+    def decide(self, *, each: bool, top: int | None, ask: Ask | None) -> Iterator[Decision]:
+        """With `each`, a placed pod takes no room from those after it. `ask` calls an extender."""
         now = datetime.now(UTC)
         for number, pod in enumerate(self.pending, 1):
             profile = pod.scheduler if pod.scheduler in self._profiles else self._profiles[0]
-            decision = self._engine.decide(pod, f"simulated-{number}", now, profile, top).decision
+            asking = partial(ask, self._engine.ledger, pod) if ask else None
+            decision, _ = self._engine.decide(pod, f"simulated-{number}", now, profile, top, asking)
             self.placed_count += decision.node is not None
             if decision.victims:
                 self.preemptions.append(decision)

@@ -12,36 +12,53 @@ from berth.bus.outbox import Outbox
 from berth.bus.reader import Reader
 from berth.engine.engine import Engine
 from berth.engine.plugin import Plugin
+from berth.events.batch import Batch
 from berth.events.core_order import CoreOrder
 from berth.events.types import LOG_START, Advanced, Configured, Decided
 from berth.model.config import Config
 from berth.runtime.health import Health
 from berth.runtime.retry import together
+from berth_scheduling_core.consultant import Consultant
 from berth_scheduling_core.metrics import Metrics
-from berth_scheduling_core.scheduler import Scheduler
+from berth_scheduling_core.scheduler import Scheduler, Waiting
 from berth_scheduling_core.stamps import Stamper
 
 CHECKPOINT_EVENTS_MIN = 10_000
 # Facts, the lease and the probes get their turn between slices of deciding.
 _SLICE_SECONDS = 0.01
 _TICK_SECONDS = 1
+_HELD_BYTES_MAX = 64 * 2**20
 
 
 class Leader:
     def __init__(
-        self, engine: Engine, order: CoreOrder, reader: Reader, outbox: Outbox, event_count: int
+        self,
+        engine: Engine,
+        order: CoreOrder,
+        reader: Reader,
+        outbox: Outbox,
+        event_count: int,
+        consultant: Consultant,
     ) -> None:
         self._scheduler = Scheduler(engine, Stamper())
         self._ledger = engine.ledger
+        self._consultant = consultant
         self._order = order
         self._reader = reader
         self._outbox = outbox
         self._events_since_checkpoint = event_count
         self._logged_as_of = order.as_of
         self._news = asyncio.Event()
+        self._may_fold = asyncio.Event()
+        """Clear while a decision waits for an extender. What arrives meanwhile is held."""
+        self._may_fold.set()
+        self._held: list[Batch] = []
+        self._held_config: Config | None = None
 
     @classmethod
-    async def take_over(cls, log: Log, config: Config, plugins: Mapping[str, type[Plugin]]) -> Self:
+    async def take_over(
+        cls, log: Log, config: Config, plugins: Mapping[str, type[Plugin]], consultant: Consultant
+    ) -> Self:
         appender = await Appender.open(log, "decisions")
         checkpoint, reader = await Reader.from_checkpoint(log)
         engine = Engine(checkpoint, plugins)
@@ -58,7 +75,7 @@ class Leader:
         configured = Configured(order.as_of, config)
         await appender.append([configured])
         engine.apply(configured)
-        return cls(engine, order, reader, Outbox(appender), event_count)
+        return cls(engine, order, reader, Outbox(appender), event_count, consultant)
 
     async def run(self, health: Health, metrics: Metrics) -> NoReturn:
         metrics.queue = self._scheduler.queue
@@ -67,7 +84,9 @@ class Leader:
         )
 
     def configure(self, config: Config) -> None:
-        if config != self._ledger.config:
+        self._held_config = None if self._may_fold.is_set() else config
+        if self._may_fold.is_set() and config != self._ledger.config:
+            self._consultant.configure(config)
             configured = Configured(self._order.as_of, config)
             self._scheduler.fold(configured, time.monotonic())
             self._write(configured)
@@ -80,17 +99,26 @@ class Leader:
             else:
                 health.wait_for("sync", "node-watcher has not finished listing the cluster")
             health.started()
-            for batch in await self._reader.read():
-                if batch.subject != "decisions":  # Those are ours, and already folded.
-                    now = time.monotonic()
-                    for event in (*self._order.push(batch), *self._order.flush()):
-                        self._scheduler.fold(event, now)
-                        self._events_since_checkpoint += 1
-                    self._news.set()
-            self._checkpoint_if_due()
+            batches = await self._reader.read()
+            # Decisions are ours, and already folded.
+            self._held += [batch for batch in batches if batch.subject != "decisions"]
+            if self._may_fold.is_set():
+                self._fold_held()
+            elif sum(len(batch.body) for batch in self._held) > _HELD_BYTES_MAX:
+                await self._may_fold.wait()
+
+    def _fold_held(self) -> None:
+        for batch in self._held:
+            now = time.monotonic()
+            for event in (*self._order.push(batch), *self._order.flush()):
+                self._scheduler.fold(event, now)
+                self._events_since_checkpoint += 1
+            self._news.set()
+        self._held.clear()
+        self._checkpoint_if_due()
 
     def _checkpoint_if_due(self) -> None:
-        """Only between reads, when the state matches the reader's cursor."""
+        """Only with nothing held, when the state matches the reader's cursor."""
         if self._events_since_checkpoint > max(CHECKPOINT_EVENTS_MIN, self._ledger.object_count):
             checkpoint = self._ledger.checkpoint(self._order.as_of)
             self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
@@ -100,23 +128,44 @@ class Leader:
         while True:
             if self._outbox.full:
                 await self._outbox.drained()
-            elif self._decide_for_a_slice(metrics):
+            elif isinstance(progress := self._decide_for_a_slice(metrics), Waiting):
+                await self._consult(progress, metrics)
+            elif progress:
                 await asyncio.sleep(0)
             else:
                 await self._wait_for_work()
 
-    def _decide_for_a_slice(self, metrics: Metrics) -> bool:
-        """Whether there may be more to do at once."""
+    def _decide_for_a_slice(self, metrics: Metrics) -> bool | Waiting:
+        """Whether there may be more to do at once, or else a decision that needs extenders."""
         scheduler = self._scheduler
         deadline = time.monotonic() + _SLICE_SECONDS
         while (now := time.monotonic()) < deadline:
             uid = scheduler.queue.pop(now) if scheduler.can_decide else None
             if uid is None:
                 return False
-            if decided := scheduler.try_pod(uid, self._order.as_of, now):
-                self._write(decided)
-                metrics.count(decided.decision)
+            decided = scheduler.try_pod(uid, self._order.as_of, now)
+            if isinstance(decided, Waiting):
+                return decided
+            self._record(decided, metrics)
         return True
+
+    async def _consult(self, waiting: Waiting, metrics: Metrics) -> None:
+        self._may_fold.clear()
+        attempt = await self._consultant.finish(waiting, self._ledger)
+        pod, now = waiting.pod, time.monotonic()
+        if attempt is None:
+            self._scheduler.queue.broke(pod.uid, pod.priority, now)
+        else:
+            self._record(self._scheduler.conclude(pod, attempt, self._order.as_of, now), metrics)
+        self._may_fold.set()
+        self._fold_held()
+        if self._held_config:
+            self.configure(self._held_config)
+
+    def _record(self, decided: Decided | None, metrics: Metrics) -> None:
+        if decided:
+            self._write(decided)
+            metrics.count(decided.decision)
 
     async def _wait_for_work(self) -> None:
         due = self._scheduler.queue.next_due() if self._scheduler.can_decide else None

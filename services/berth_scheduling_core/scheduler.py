@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from berth.engine.changes import Change
-from berth.engine.engine import Engine
+from berth.engine.engine import Attempt, Engine
+from berth.engine.extending import Consultation
 from berth.events.types import BindFinished, Changed, Configured, Decided, Event, Position, Removed
 from berth.model.decision import Decision
+from berth.model.extender import ExtenderCall
 from berth.model.pod import Pod
 from berth_scheduling_core.queue import Queue
 
@@ -14,6 +17,14 @@ from berth_scheduling_core.queue import Queue
 UNBOUND_DECISIONS_MAX = 1000
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+class Waiting(NamedTuple):
+    """A decision that needs extenders. Nothing may be folded until it is concluded."""
+
+    pod: Pod
+    steps: Consultation[Attempt]
+    calls: list[ExtenderCall]
 
 
 class Scheduler:
@@ -49,10 +60,18 @@ class Scheduler:
         if change is not Change.NONE:
             self.queue.wake(change)
 
-    def try_pod(self, uid: str, as_of: Position, now: float) -> Decided | None:
+    def try_pod(self, uid: str, as_of: Position, now: float) -> Decided | Waiting | None:
         """Decide for a pod from the queue. None if it failed just as it did the last time."""
         pod = self.engine.ledger.pods[uid]
-        decision, wakes_on = self.engine.decide(pod, *self._stamp())
+        steps = self.engine.deliberate(pod, *self._stamp())
+        try:
+            return Waiting(pod, steps, next(steps))
+        except StopIteration as finished:
+            attempt: Attempt = finished.value
+        return self.conclude(pod, attempt, as_of, now)
+
+    def conclude(self, pod: Pod, attempt: Attempt, as_of: Position, now: float) -> Decided | None:
+        uid, (decision, wakes_on) = pod.uid, attempt
         if decision.outcome == "unschedulable":
             self.queue.rejected(uid, wakes_on, now)
         elif decision.outcome == "error":

@@ -9,6 +9,7 @@ from berth.runtime.health import Health
 from berth.runtime.retry import together
 from berth.runtime.settings import Settings
 from berth_scheduling_core.config_file import ConfigFile
+from berth_scheduling_core.consultant import open_consultant
 from berth_scheduling_core.leader import Leader
 from berth_scheduling_core.metrics import Metrics
 
@@ -19,7 +20,8 @@ async def serve(settings: Settings, health: Health) -> None:
     metrics = Metrics()
 
     async def term(log: Log) -> NoReturn:
-        leader = await Leader.take_over(log, config_file.config, plugins)
+        leader = await Leader.take_over(log, config_file.config, plugins, consultant)
         await together(leader.run(health, metrics), config_file.follow(leader.configure))
 
-    await lead(settings, health, term)
+    async with open_consultant(settings.config, settings.kubeconfig) as consultant:
+        await lead(settings, health, term)

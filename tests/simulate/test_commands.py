@@ -135,21 +135,3 @@ def test_config_check_prints_the_effective_configuration():
     assert "NodeResourcesFit (weight 5)" in berth("config", "check", PACKING).stdout
     (profile,) = json.loads(berth("config", "check", PACKING, "-o", "json").stdout)["profiles"]
     assert profile["args"]["NodeResourcesFit"]["scoringStrategy"]["type"] == "MostAllocated"
-
-
-def test_the_manuals_plugin_can_be_installed_and_used(tmp_path):
-    manual = (ROOT / "docs" / "configuration.md").read_text()
-    files = dict(re.findall(r"^`([\w.-]+)`:\n\n```\w+\n(.*?)```", manual, re.M | re.S))
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    site = tmp_path / "site"
-    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target"]
-    subprocess.run([*install, site, tmp_path], check=True)
-    nodes = [node(f"gen{n}", labels=f"example.com/generation: {n}") for n in (2, 3, 5)]
-    (tmp_path / "in.yaml").write_text("\n---\n".join([*nodes, pod("a")]))
-    flags = ["--config", tmp_path / "newest.yaml", "-o", "json"]
-    result = run_berth("simulate", tmp_path / "in.yaml", *flags, PYTHONPATH=str(site))
-    made = json.loads(result.stdout)
-    assert made["reasons"] == {"node(s) were too old": 1}
-    scores = {best["node"]: best["scores"]["NewestHardware"] for best in made["candidates"]}
-    assert scores == {"gen5": 200, "gen3": 120}

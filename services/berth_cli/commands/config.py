@@ -47,6 +47,12 @@ def _lines(effective: Config) -> Iterator[str]:
         for heading, items in _sections(profile).items():
             for index, item in enumerate(items or ["none"]):
                 yield f"  {'' if index else heading:<13}{item}"
+    for extender in effective.extenders:
+        yield f"\nExtender {extender.url_prefix}"
+        for name, value in msgspec.structs.asdict(extender).items():
+            if value and name != "url_prefix":
+                shown = ", ".join(value) if isinstance(value, tuple) else value
+                yield f"  {name.replace('_', ' '):<20}{'yes' if value is True else shown}"
 
 
 def _sections(profile: Profile) -> dict[str, list[str]]:

@@ -25,9 +25,19 @@ EXIT_DOES_NOT_FIT = 1
     metavar="N",
     help="Show each pod's N best nodes with their scores; 0 shows all. JSON has 5 otherwise.",
 )
+@option(
+    "--call-extenders",
+    is_flag=True,
+    help="Send the pods and nodes to the configuration's extenders. None is asked to bind.",
+)
 @output_option
 def simulate(
-    files: tuple[str, ...], config: Path | None, each: bool, top: int | None, output: str
+    files: tuple[str, ...],
+    config: Path | None,
+    each: bool,
+    top: int | None,
+    call_extenders: bool,
+    output: str,
 ) -> None:
     """Place the pending pods in some files, with no cluster.
 
@@ -43,13 +53,23 @@ def simulate(
     # Imported here, so that `berth --help` does not wait for NumPy.
     from berth.config import read_config
     from berth.engine.engine import CANDIDATES_KEPT
+    from berth.files.documents import Document
     from berth.files.sources import read_documents
     from berth.manifests import read_manifests
     from berth_cli.simulation import Simulation
 
     loaded = read_config(config)
-    manifests = read_manifests(with_progress(read_documents(files), "objects read"))
+    documents: Iterable[Document] = with_progress(read_documents(files), "objects read")
+    ask = None
+    if call_extenders and loaded.config.extenders:
+        from berth_cli.simulated_extenders import calling_extenders
+
+        documents = list(documents)
+        ask = click.get_current_context().with_resource(calling_extenders(config, documents))
+    manifests = read_manifests(documents)
     _tell([*loaded.notes, *manifests.notes])
+    if loaded.config.extenders and not call_extenders:
+        _tell(["the configuration's extenders are left out; --call-extenders calls them"])
     simulation = Simulation(loaded.config, with_progress(manifests.objects, "objects loaded"))
     if not simulation.node_count:
         _tell(["the files hold no nodes; `kubectl get nodes -o yaml` prints a cluster's"])
@@ -57,7 +77,8 @@ def simulate(
     if not total:
         _tell(["the files hold no pending pods, so there is nothing to place"])
         return
-    decisions = simulation.decide(each=each, top=CANDIDATES_KEPT if top is None else top or None)
+    kept = CANDIDATES_KEPT if top is None else top or None
+    decisions = simulation.decide(each=each, top=kept, ask=ask)
     decisions = with_progress(decisions, f"of {total:,} pods judged")
     if output == "table" and top is not None:
         for decision in decisions:

@@ -7,11 +7,14 @@ import msgspec
 from berth.config import strict
 from berth.config.arguments import read_plugin_configs
 from berth.config.duration import duration_seconds
+from berth.config.extenders import ignored_resources, read_extenders
 from berth.config.findings import Findings
 from berth.config.installed import Registry
 from berth.config.points import Points
 from berth.config.schema import Configuration, ProfileSpec, Unused
 from berth.model.config import Config, Profile
+
+_FIT = "NodeResourcesFit"
 
 
 def effective_config(spec: Configuration, registry: Registry, findings: Findings) -> Config:
@@ -19,8 +22,6 @@ def effective_config(spec: Configuration, registry: Registry, findings: Findings
     for field in msgspec.structs.fields(Unused):
         if getattr(spec, field.name) is not None:
             findings.unused(field.encode_name)
-    if spec.extenders:
-        findings.problem("extenders", "Berth does not call extenders")
     initial, longest = spec.pod_initial_backoff_seconds, spec.pod_max_backoff_seconds
     if longest < initial:
         problem = f"{longest:g} is less than podInitialBackoffSeconds, {initial:g}"
@@ -41,6 +42,7 @@ def effective_config(spec: Configuration, registry: Registry, findings: Findings
         initial_backoff_seconds=initial,
         max_backoff_seconds=longest,
         max_unschedulable_seconds=wait_seconds,
+        extenders=read_extenders(spec.extenders, findings),
     )
 
 
@@ -65,6 +67,8 @@ def _profile(
             given[name] = strict.convert({}, registry[name].args_type, field, findings)
     # Through JSON, so that they equal the same arguments read back from the log.
     args = {name: msgspec.json.decode(msgspec.json.encode(given.get(name))) for name in running}
+    if (ignored := ignored_resources(whole.extenders)) and args.get(_FIT):
+        args[_FIT]["ignoredResources"] = ignored
     percentage = spec.percentage_of_nodes_to_score
     return Profile(
         name=spec.scheduler_name,

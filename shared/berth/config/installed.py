@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from importlib.metadata import EntryPoint, entry_points
 
+from berth import plugins
+from berth.config.adapter import adapted
 from berth.engine.plugin import Plugin
 from berth.engine.registry import BUILT_IN
 from berth.errors import InputError
@@ -49,6 +51,12 @@ def _load(entry: EntryPoint) -> type[Plugin]:
         raise InputError(
             f"the plugin {entry.name} cannot be loaded from {entry.value}: {error!r}"
         ) from error
-    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
-        raise InputError(f"the plugin {entry.name}, {entry.value}, is not a subclass of Plugin")
-    return plugin
+    if not (isinstance(plugin, type) and issubclass(plugin, plugins.Plugin)):
+        raise InputError(
+            f"the plugin {entry.name}, {entry.value}, is not a subclass of berth.plugins.Plugin"
+        )
+    if not (isinstance(plugin.args_type, type) and issubclass(plugin.args_type, plugins.Args)):
+        raise InputError(
+            f"the args_type of the plugin {entry.name} is not a subclass of berth.plugins.Args"
+        )
+    return adapted(entry.name, plugin)

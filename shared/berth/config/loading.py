@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from berth.config import strict
 from berth.config.effective import effective_config
+from berth.config.extenders import TlsConfig
 from berth.config.findings import Findings
 from berth.config.installed import installed_plugins
 from berth.config.schema import API_VERSIONS, KIND, Configuration
@@ -32,7 +33,18 @@ def read_config(path: Path | None) -> Loaded:
     return parse_config(read_text(path), str(path))
 
 
+def read_tls_configs(path: Path) -> dict[str, TlsConfig]:
+    """The extenders' TLS settings by fingerprint, whatever else may be wrong with the file."""
+    content = _configuration_in(read_text(path), str(path))
+    spec = strict.convert(content, Configuration, "", Findings(str(path))) or Configuration()
+    return {extender.tls().fingerprint(): extender.tls() for extender in spec.extenders}
+
+
 def parse_config(text: str, source: str) -> Loaded:
+    return _interpret(_configuration_in(text, source), source)
+
+
+def _configuration_in(text: str, source: str) -> dict[str, Any]:
     documents = list(parse_documents(text, source))
     found = [inner for document in documents for inner in _configurations_in(document)]
     if len(found) > 1:
@@ -42,7 +54,8 @@ def parse_config(text: str, source: str) -> Loaded:
         kinds = dict.fromkeys(document.kind or "a document with no kind" for document in documents)
         holds = f"found only {', '.join(kinds)}" if kinds else "the file is empty"
         raise InputError(f"{source}: expected `kind: {KIND}`, bare or in a ConfigMap, but {holds}")
-    return _interpret(found[0].content, source)
+    content: dict[str, Any] = found[0].content
+    return content
 
 
 def _configurations_in(document: Document) -> Iterator[Document]:

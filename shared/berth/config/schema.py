@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
+from berth.config.extenders import ExtenderSpec
 from berth.model.config import DEFAULT_PROFILE
 from berth.objects.meta import Wire
 
@@ -94,4 +95,4 @@ class Configuration(Unused):
     pod_max_backoff_seconds: Seconds = 10
     pod_max_in_unschedulable_pods_duration: str = "5m"
     profiles: list[ProfileSpec] = []
-    extenders: list[dict[str, Any]] = []
+    extenders: list[ExtenderSpec] = []

@@ -47,6 +47,8 @@ def _descend(value: Any, info: inspect.Type, path: str, findings: Findings) -> A
     if isinstance(info, inspect.UnionType):
         options = [option for option in info.types if not isinstance(option, inspect.NoneType)]
         return _descend(value, options[0], path, findings) if len(options) == 1 else value
+    if isinstance(info, inspect.BytesType) and isinstance(value, str):
+        return "".join(value.split())  # Base64 is often wrapped.
     if isinstance(info, inspect.BoolType):
         return as_boolean(value)
     if isinstance(info, inspect.StructType) and isinstance(value, dict):
@@ -65,7 +67,9 @@ def _attempt(value: Any, target: Any, path: str, findings: Findings) -> Any:
         return msgspec.convert(value, target, strict=False)
     except msgspec.ValidationError as error:
         problem = describe(error)
-        if isinstance(value, str):
+        if ".tlsConfig" in path:  # The value may be a key.
+            problem = "expected PEM, encoded in base64" if target is bytes else problem
+        elif isinstance(value, str):
             # Every scalar is a string here, so "got `str`" would only confuse.
             problem = problem.removesuffix(", got `str`").replace(" | null", "")
             choices = [choice for choice in get_args(target) if isinstance(choice, str)]

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Mask, Numbers
 from berth.engine.changes import ANY_CHANGE
 from berth.engine.node_matching import named
-from berth.engine.plugin import AttemptError, Rejection
+from berth.engine.plugin import AttemptError, Rejection, first_that_applies
 from berth.engine.ranking import WeightedScores
 from berth.engine.table import NodeTable
 from berth.engine.verdicts import Verdicts
@@ -46,11 +46,7 @@ class Extenders:
                 continue
             offered = self._names(verdicts.feasible)
             [reply] = yield from self._ask([ExtenderCall(extender, "filter", offered)])
-            strangers = sorted(set(reply.passed) - set(offered))
-            fault = (
-                f"it passed the node {strangers[0]!r}, which was not offered" if strangers else None
-            )
-            if _usable(extender, reply, fault):
+            if _usable(extender, reply):
                 dropped = verdicts.feasible & ~named(self._table, reply.passed)
                 verdicts.reject(self._rejections(extender, reply, dropped), ANY_CHANGE)
 
@@ -61,14 +57,15 @@ class Extenders:
             return []
         offered = self._names(feasible)
         replies = yield from self._ask([ExtenderCall(e, "prioritize", offered) for e in scorers])
-        weighted: WeightedScores = []
+        weighted: dict[str, Numbers] = {}
         for extender, reply in zip(scorers, replies, strict=True):
             if reply.error is None:
-                scores = np.zeros(self._table.size)
+                # Two entries may share a URL, and so a name.
+                scores = weighted.setdefault(extender.url_prefix, np.zeros(self._table.size))
+                scale = extender.weight * _SCORE_SCALE
                 for name in reply.scores.keys() & self._table.row_of.keys():
-                    scores[self._table.row_of[name]] = reply.scores[name]
-                weighted.append((extender.url_prefix, scores * (extender.weight * _SCORE_SCALE)))
-        return weighted
+                    scores[self._table.row_of[name]] += reply.scores[name] * scale
+        return list(weighted.items())
 
     def preempt(self, candidates: dict[str, Victims]) -> Consultation[dict[str, Victims]]:
         for extender in self.interested:
@@ -81,7 +78,9 @@ class Extenders:
                 for name, victims in reply.victims.items()
                 if victims.uids or not extender.ignorable
             }
-            if _usable(extender, reply, self._fault_in(kept, offered)):
+            if fault := self._fault_in(kept, offered):
+                reply = self.replies[-1] = ExtenderReply(reply.extender, reply.verb, fault)
+            if _usable(extender, reply):
                 candidates = kept
         return candidates
 
@@ -97,14 +96,12 @@ class Extenders:
         self, extender: Extender, reply: ExtenderReply, dropped: Mask
     ) -> list[Rejection]:
         unexplained = f"node(s) were left out by extender {extender.url_prefix}"
-        by_reason: dict[tuple[str, bool], list[str]] = {}
-        for name in self._names(dropped):
-            reason = reply.unresolvable.get(name) or reply.failed.get(name) or unexplained
-            by_reason.setdefault((reason, name not in reply.unresolvable), []).append(name)
-        return [
-            Rejection(reason, named(self._table, names), preemption_helps)
-            for (reason, preemption_helps), names in by_reason.items()
+        explained = [
+            Rejection(reason or unexplained, dropped & named(self._table, names), preemption_helps)
+            for by_reason, preemption_helps in ((reply.unresolvable, False), (reply.failed, True))
+            for reason, names in by_reason.items()
         ]
+        return list(first_that_applies(*explained, Rejection(unexplained, dropped, True)))
 
     def _fault_in(self, kept: dict[str, Victims], offered: dict[str, Victims]) -> str | None:
         for name, victims in sorted(kept.items()):
@@ -118,8 +115,7 @@ class Extenders:
         return None
 
 
-def _usable(extender: Extender, reply: ExtenderReply, fault: str | None) -> bool:
-    fault = reply.error or fault
-    if fault and not extender.ignorable:
-        raise AttemptError(f"extender {extender.url_prefix} failed to {reply.verb}: {fault}")
-    return not fault
+def _usable(extender: Extender, reply: ExtenderReply) -> bool:
+    if reply.error and not extender.ignorable:
+        raise AttemptError(f"extender {extender.url_prefix} failed to {reply.verb}: {reply.error}")
+    return not reply.error

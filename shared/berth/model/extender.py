@@ -22,6 +22,8 @@ class Extender(Value, frozen=True):
     managed_resources: tuple[str, ...] = ()
     ignorable: bool = False
     dialect: Literal["kubernetes", "flowline"] = "kubernetes"
+    tls_fingerprint: str = ""
+    """Stands for its TLS settings, which stay in the configuration file."""
 
 
 class Victims(Value, frozen=True):
@@ -47,8 +49,10 @@ class ExtenderReply(Value, frozen=True):
     verb: Verb
     error: str | None = None
     passed: tuple[str, ...] = ()
-    failed: dict[str, str] = {}
-    """Reasons by node."""
-    unresolvable: dict[str, str] = {}
+    failed: dict[str, tuple[str, ...]] = {}
+    """Nodes by reason, which may be empty."""
+    unresolvable: dict[str, tuple[str, ...]] = {}
+    """Likewise, where preemption would not help."""
     scores: dict[str, int] = {}
+    """Unweighted. A node that is absent scored 0."""
     victims: dict[str, Victims] = {}

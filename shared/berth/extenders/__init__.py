@@ -1,0 +1,1 @@
+"""Calls HTTP extenders, in either dialect, and trusts nothing that they answer."""

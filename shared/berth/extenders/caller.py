@@ -1,0 +1,85 @@
+"""Answers the engine's calls by asking the extenders."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Raw
+
+from berth.events.ledger import Ledger
+from berth.extenders.dialects import DIALECTS
+from berth.extenders.errors import CallError
+from berth.extenders.replies import ReplyReader
+from berth.extenders.transport import Transport
+from berth.model.extender import ExtenderCall, ExtenderReply
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+
+class WholeObjects(Protocol):
+    """Kubernetes' JSON for objects of the model, in the order asked. May raise CallError."""
+
+    async def pods(self, pods: Sequence[Pod]) -> list[Raw]: ...
+
+    async def nodes(self, nodes: Sequence[Node]) -> list[Raw]: ...
+
+
+class Caller:
+    """For one decision, during which the ledger does not change."""
+
+    def __init__(
+        self, transport: Transport, objects: WholeObjects, ledger: Ledger, pod: Pod
+    ) -> None:
+        self._transport = transport
+        self._objects = objects
+        self._ledger = ledger
+        self._pod = pod
+        self._whole_pod: Raw | None = None
+
+    async def ask_all(self, calls: list[ExtenderCall]) -> list[ExtenderReply]:
+        return await asyncio.gather(*map(self.ask, calls))
+
+    async def ask(self, call: ExtenderCall) -> ExtenderReply:
+        """A failure is a reply with an `error`."""
+        extender, dialect = call.extender, DIALECTS[call.extender.dialect]
+        nodes = [self._ledger.nodes[name] for name in call.nodes or call.victims]
+        offered = {dialect.node_id(node): node.name for node in nodes}
+        try:
+            if self._whole_pod is None:
+                [self._whole_pod] = await self._objects.pods([self._pod])
+            if call.verb == "preempt":
+                choice = await self._victims(call, offered)
+            else:
+                choice = await self._nodes(call, nodes)
+            request = {dialect.pod_noun: dialect.pod(self._whole_pod), **choice}
+            verb: str = getattr(extender, f"{call.verb}_verb")
+            body = await self._transport.post(extender, verb, request, extender.timeout_seconds)
+            return ReplyReader(call, offered).read(body)
+        except CallError as error:
+            return ExtenderReply(extender.url_prefix, call.verb, error=str(error))
+
+    async def _nodes(self, call: ExtenderCall, nodes: list[Node]) -> dict[str, object]:
+        dialect = DIALECTS[call.extender.dialect]
+        whole, by_id = f"{dialect.node_noun}s", f"{dialect.node_noun}Names"
+        if call.extender.node_cache_capable:
+            return {whole: None, by_id: [dialect.node_id(node) for node in nodes]}
+        return {whole: dialect.nodes(await self._objects.nodes(nodes)), by_id: None}
+
+    async def _victims(self, call: ExtenderCall, offered: dict[str, str]) -> dict[str, object]:
+        dialect = DIALECTS[call.extender.dialect]
+        whole, by_id = (f"{dialect.node_noun}NameTo{form}Victims" for form in ("", "Meta"))
+        uids = [uid for victims in call.victims.values() for uid in victims.uids]
+        pods: dict[str, object]
+        if call.extender.node_cache_capable:
+            key, pods = by_id, {uid: {"UID": uid} for uid in uids}
+        else:
+            read = await self._objects.pods([self._ledger.pods[uid] for uid in uids])
+            key, pods = whole, dict(zip(uids, map(dialect.pod, read), strict=True))
+        by_node = {
+            node_id: {
+                f"{dialect.pod_noun}s": [pods[uid] for uid in call.victims[name].uids],
+                "NumPDBViolations": call.victims[name].budget_violations,
+            }
+            for node_id, name in offered.items()
+        }
+        return {whole: None, by_id: None, key: by_node}

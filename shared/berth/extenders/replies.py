@@ -1,0 +1,113 @@
+"""From what an extender sent to what a decision keeps: known nodes only, and a bounded size."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import Raw
+
+from berth.extenders import lenient
+from berth.extenders.dialects import DIALECTS
+from berth.extenders.errors import CallError, tidy
+from berth.extenders.lenient import Fields
+from berth.model.extender import ExtenderCall, ExtenderReply, Victims
+
+_SCORE_MAX = 1_000_000
+_DISTINCT_REASONS_MAX = 200
+_VICTIMS_MAX = 20_000
+
+
+def raise_reported_error(body: Raw) -> None:
+    if error := lenient.text(Fields(body, "the body")["Error"], "Error"):
+        raise CallError(tidy(error) or "it reported an error with no words")
+
+
+class ReplyReader:
+    def __init__(self, call: ExtenderCall, offered: Mapping[str, str]) -> None:
+        """`offered` has the name of each node in the call, by the id that was sent for it."""
+        self._call = call
+        self._offered = offered
+        self._dialect = DIALECTS[call.extender.dialect]
+        self._noun = self._dialect.node_noun
+
+    def read(self, body: Raw) -> ExtenderReply:
+        name, verb = self._call.extender.url_prefix, self._call.verb
+        if verb == "prioritize":
+            return ExtenderReply(name, verb, scores=self._scores(body))
+        fields = Fields(body, "the body")
+        if fields["Error"] != lenient.NULL:
+            raise_reported_error(body)
+        if verb == "preempt":
+            return ExtenderReply(name, verb, victims=self._victims(fields))
+        passed = {self._name(node_id, "passed") for node_id in self._survivors(fields)}
+        unresolvable = self._reasons(fields, f"FailedAndUnresolvable{self._noun}s", passed)
+        failed = self._reasons(fields, f"Failed{self._noun}s", passed | unresolvable.keys())
+        return ExtenderReply(
+            name,
+            verb,
+            passed=tuple(sorted(passed)),
+            failed=_by_reason(failed),
+            unresolvable=_by_reason(unresolvable),
+        )
+
+    def _name(self, node_id: str, deed: str) -> str:
+        if node_id not in self._offered:
+            noun = self._noun.lower()
+            raise CallError(f"it {deed} the {noun} {node_id[:253]!r}, which was not offered")
+        return self._offered[node_id]
+
+    def _survivors(self, fields: Fields) -> list[str]:
+        key = f"{self._noun}Names"
+        if self._call.extender.node_cache_capable and fields[key] != lenient.NULL:
+            return [lenient.text(node_id, key) for node_id in lenient.items(fields[key], key)]
+        key = f"{self._noun}s"
+        ids = []
+        for value in lenient.items(Fields(fields[key], key)["items"], key):
+            for step in self._dialect.node_id_path:
+                value = Fields(value, key)[step]
+            ids.append(lenient.text(value, key))
+        return ids
+
+    def _reasons(self, fields: Fields, key: str, settled: set[str]) -> dict[str, str]:
+        """By node name. flowline does not say whether these maps go by name or by UID."""
+        names = {name: name for name in self._offered.values()} | dict(self._offered)
+        return {
+            names[node_id]: lenient.text(reason, key)
+            for node_id, reason in lenient.entries(fields[key], key).items()
+            if node_id in names and names[node_id] not in settled
+        }
+
+    def _scores(self, body: Raw) -> dict[str, int]:
+        scores: Counter[str] = Counter()
+        for item in lenient.items(body, "the body"):
+            fields = Fields(item, "a score")
+            score = lenient.number(fields["Score"], "Score", -_SCORE_MAX, _SCORE_MAX)
+            if name := self._offered.get(lenient.text(fields["Host"], "Host")):
+                scores[name] += score
+        return {name: score for name, score in sorted(scores.items()) if score}
+
+    def _victims(self, fields: Fields) -> dict[str, Victims]:
+        key, pods_key = f"{self._noun}NameToMetaVictims", f"{self._dialect.pod_noun}s"
+        victims, count = {}, 0
+        for node_id, value in sorted(lenient.entries(fields[key], key).items()):
+            on_node = Fields(value, key)
+            pods = lenient.items(on_node[pods_key], pods_key)
+            if (count := count + len(pods)) > _VICTIMS_MAX:
+                raise CallError(f"it chose more than {_VICTIMS_MAX:,} victims")
+            uids = (tidy(lenient.text(Fields(pod, pods_key)["UID"], "UID")) for pod in pods)
+            victims[self._name(node_id, "chose")] = Victims(
+                tuple(dict.fromkeys(uids)),
+                lenient.number(on_node["NumPDBViolations"], "NumPDBViolations", 0, _VICTIMS_MAX),
+            )
+        return victims
+
+
+def _by_reason(reasons: dict[str, str]) -> dict[str, tuple[str, ...]]:
+    """The commonest reasons are kept. The other nodes go under none."""
+    kept = {
+        reason: tidy(reason)
+        for reason, _ in Counter(sorted(reasons.values())).most_common(_DISTINCT_REASONS_MAX)
+    }
+    nodes: dict[str, list[str]] = {}
+    for name, reason in sorted(reasons.items()):
+        nodes.setdefault(kept.get(reason, ""), []).append(name)
+    return {reason: tuple(names) for reason, names in nodes.items()}
