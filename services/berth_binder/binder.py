@@ -16,12 +16,13 @@ from berth.runtime.health import Health
 from berth.runtime.retry import together
 from berth_binder import announcer
 from berth_binder.announcer import Announcer, Notice, notice_of, notice_to_victim
-from berth_binder.bindings import Bindings
+from berth_binder.bindings import Bindings, finished, is_on_its_node
 from berth_binder.closures import Closures
 from berth_binder.conditions import mark_unscheduled
 from berth_binder.evictions import evict
 from berth_binder.lanes import Lanes
 from berth_binder.sender import Sender
+from berth_binder.volumes import Volumes
 
 _CONDITION_CONCURRENCY = 8
 # A retry with the same result is no new decision, yet its Event must not expire while it waits.
@@ -37,6 +38,7 @@ class Binder:
         self._closures = Closures(ledger)
         self._lanes = Lanes()
         self._bindings = bindings
+        self._volumes = Volumes(client, health, ledger)
         self._conditions = Sender(client, health, _CONDITION_CONCURRENCY)
         self._announcer = Announcer(
             Sender(client, health, announcer.CONCURRENCY), lambda: bindings.sender.saturated
@@ -56,6 +58,7 @@ class Binder:
                 for offset, event in enumerate(() if batch.is_checkpoint else batch.events()):
                     self._closures.note(event, Position(batch.sequence, offset))
                     self._ledger.apply(event)
+                    self._volumes.note(event)
                     if isinstance(event, Decided):
                         objection = partial(self._closures.objection, event)
                         self._start(OpenDecision(event.decision), objection)
@@ -66,7 +69,7 @@ class Binder:
     async def _carry_out(self, entry: OpenDecision, objection: Callable[[], str | None]) -> None:
         decision, result = entry.decision, entry.result
         if decision.node and result is None:
-            result = await self._bindings.bind(decision, objection)
+            result = await self._bind(decision, objection)
             self._outbox.put(result)
         failure = _failure(decision, result)
         notices = [notice_of(decision, failure)]
@@ -76,6 +79,17 @@ class Binder:
         if decision.victims:
             notices += await self._evict_victims(decision)
         self._announcer.announce(notices, partial(self._outbox.put, Announced(decision.id)))
+
+    async def _bind(self, decision: Decision, objection: Callable[[], str | None]) -> BindFinished:
+        if decision.volumes:
+            # A claim cannot be taken back, so none is written for a Binding already withdrawn.
+            if withdrawn := objection():
+                return finished(decision, f"Binding withdrawn: {withdrawn}")
+            if failure := await self._volumes.bind(decision):
+                # An earlier binder may have seen the volumes bound, and sent the Binding.
+                landed = await is_on_its_node(self._bindings.sender, decision)
+                return finished(decision, None if landed else failure)
+        return await self._bindings.bind(decision, objection)
 
     async def _evict_victims(self, decision: Decision) -> list[Notice]:
         evictions = await asyncio.gather(

@@ -1,15 +1,15 @@
 """How many volumes of each CSI driver a node holds, and how many it may."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from berth.engine.table import Index, NodeTable
 from berth.engine.tally import Tally
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.model.storage import Attachable
+from berth.model.storage import Attachable, CSINode
 
-NodeFacts = tuple[Mapping[str, int], Iterable[Attachable]]
-"""A node's limits by driver, and the volumes that VolumeAttachments tie to it."""
+NodeFacts = tuple[CSINode, Iterable[Attachable]]
+"""What a node's drivers report, and the volumes that VolumeAttachments tie to it."""
 
 
 class Attachments(Index):
@@ -24,6 +24,8 @@ class Attachments(Index):
         """Distinct volumes by driver, whether pods use them or they are merely still attached."""
         self.ceilings: Tally[str] = Tally(table.size)
         """One more than the limit, so that 0 means none."""
+        self.migrated: Tally[str] = Tally(table.size)
+        """The nodes on which a CSI driver has replaced each in-tree plugin."""
         self.used: Tally[Attachable] = Tally(table.size)
         """By pods."""
         self._holds: Tally[Attachable] = Tally(table.size)
@@ -77,8 +79,10 @@ class Attachments(Index):
         self._unsettled_rows.add(row)
 
     def _count_row(self, row: int, facts: NodeFacts, sign: int) -> None:
-        limits, attached = facts
-        for driver, limit in limits.items():
+        csi_node, attached = facts
+        for plugin in csi_node.migrated_plugins:
+            self.migrated.add(plugin, row, sign)
+        for driver, limit in csi_node.limits.items():
             self.ceilings.add(driver, row, sign * (limit + 1))
         for volume in attached:
             self._hold(volume, row, sign)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar, cast, get_args
 from berth.engine.attachments import Attachments, NodeFacts
 from berth.engine.storage_capacity import Capacities
 from berth.engine.table import NodeTable
-from berth.engine.volume_pool import VolumePool, can_hold
+from berth.engine.volume_pool import VolumePool
 from berth.events.ledger import Ledger
 from berth.model.decision import Decision
 from berth.model.pod import Pod
@@ -97,8 +97,8 @@ class Storage:
             volume = self.volumes.get(name or "")
             if volume and volume.claim is None and claim_uid == claim.uid:
                 ours.append(volume)
-        fitting = (volume for volume in ours if can_hold(volume, claim))
-        return min(fitting, key=lambda volume: (volume.size_bytes, volume.name), default=None)
+        fitting = (volume for volume in ours if volume.can_hold(claim))
+        return min(fitting, key=PersistentVolume.preference, default=None)
 
     def attachable(self, claim_key: str) -> Attachable | None:
         """A claim that has no volume yet counts as one of its class's driver."""
@@ -186,7 +186,7 @@ class Storage:
 
     def _offer(self, volume: PersistentVolume, sign: int) -> None:
         """Take the volume out of its pool, or put it in if it is free."""
-        if volume.claim or not volume.available or volume.terminating:
+        if not volume.unclaimed:
             return
         pool = self.pools[volume.storage_class]
         if sign > 0 and not self._reserved_volumes[volume.name]:
@@ -195,10 +195,9 @@ class Storage:
             pool.remove(volume)
 
     def _node_facts(self, name: str) -> NodeFacts:
-        csi_node = self._csi_nodes.get(name)
         attached = []
         for attachment in self._attachments_on_node[name]:
             volume = self.volumes.get(attachment.volume)
             if volume and volume.attachable and not volume.in_tree:
                 attached.append(Attachable(attachment.driver, volume.attachable.handle))
-        return csi_node.limits if csi_node else {}, attached
+        return self._csi_nodes.get(name, CSINode(name)), attached

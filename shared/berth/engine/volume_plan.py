@@ -13,8 +13,6 @@ from berth.engine.volume_pool import NO_VOLUME
 from berth.model.decision import VolumeChoice
 from berth.model.storage import PersistentVolumeClaim
 
-_NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
-
 
 class VolumePlan:
     """An existing volume if one matches, else a new one. The claims' classes must exist."""
@@ -63,7 +61,7 @@ class VolumePlan:
         table, storage = self._table, self._storage
         needed = needed & ~(self.unbindable | self.out_of_room)
         storage_class = storage.classes[claim.storage_class]
-        if storage_class.provisioner in _NO_PROVISIONER:
+        if not storage_class.provisions:
             self.unbindable |= needed
             return
         topology = storage_class.topology

@@ -6,36 +6,18 @@ from berth.engine.arrays import Mask
 from berth.engine.bounded import Bounded
 from berth.engine.reach import Integers, Reach
 from berth.engine.table import NodeTable
-from berth.model.selectors import selects
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 
 NO_VOLUME = np.iinfo(np.int64).max
 _CLAIM_SHAPES_MAX = 64
 
 
-def can_hold(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    """What even a volume that was set aside for the claim must meet."""
-    return (
-        volume.size_bytes >= claim.size_bytes
-        and volume.storage_class == claim.storage_class
-        and not volume.terminating
-        and _same_kind(volume, claim)
-    )
-
-
-def _same_kind(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    return (
-        volume.volume_mode == claim.volume_mode
-        and volume.attributes_class == claim.attributes_class
-    )
-
-
 class Columns:
-    """A volume's slot is its place in the order of preference: smallest first, then by name."""
+    """A volume's slot is its place in the order of preference."""
 
     def __init__(self, table: NodeTable, volumes: list[PersistentVolume], earlier: Reach | None):
         self._table = table
-        self.volumes = sorted(volumes, key=lambda volume: (volume.size_bytes, volume.name))
+        self.volumes = sorted(volumes, key=PersistentVolume.preference)
         self.slot_of = {volume.name: slot for slot, volume in enumerate(self.volumes)}
         self.free: Mask = np.ones(len(volumes), np.bool_)
         self.reach = Reach(table, [volume.topology for volume in self.volumes], earlier)
@@ -62,14 +44,7 @@ class Columns:
 
     def _suits(self, claim: PersistentVolumeClaim) -> Mask:
         def build() -> Mask:
-            modes = set(claim.access_modes)
-            suits = [
-                _same_kind(volume, claim)
-                and modes.issubset(volume.access_modes)
-                and selects(claim.selector, volume.labels)
-                for volume in self.volumes
-            ]
-            return np.array(suits, np.bool_)
+            return np.array([volume.suits(claim) for volume in self.volumes], np.bool_)
 
         shape = (claim.volume_mode, claim.attributes_class, claim.access_modes, claim.selector)
         return self._suited.get(shape, build)

@@ -11,6 +11,7 @@ from berth.manifests.inventory import Inventory
 from berth.manifests.manifest import Json, Manifest, dig, with_value
 from berth.manifests.notes import Notes
 from berth.manifests.stray_fields import stray_fields
+from berth.manifests.volume_controller import with_claims_bound
 from berth.manifests.workloads import Controllers
 from berth.model.budget import PodDisruptionBudget
 from berth.model.kinds import AnyObject
@@ -53,6 +54,7 @@ def read_manifests(documents: Iterable[Document]) -> Manifests:
             for made in _made_from(manifest, controllers)
             if made.kind in KINDS and made.identity not in inventory.manifests
         ]
+    objects = with_claims_bound(objects, reader.storage.new_claims, notes)
     _note_likely_mistakes(nodes, pods, notes)
     return Manifests(objects, notes.lines())
 
@@ -80,7 +82,7 @@ class _Reader:
 
     def __init__(self, inventory: Inventory, notes: Notes) -> None:
         self._admission = Admission(inventory, notes)
-        self._storage = storage.Storage(inventory, notes)
+        self.storage = storage.Storage(inventory, notes)
 
     def read(self, manifest: Manifest) -> AnyObject:
         content = self._defaulted(manifest)
@@ -93,7 +95,7 @@ class _Reader:
             case "Pod":
                 with manifest.blamed():
                     spec = self._admission.admit(manifest)
-                return content | {"spec": self._storage.assume_available(manifest, spec)}
+                return content | {"spec": self.storage.assume_available(manifest, spec)}
             case "Node":
                 return _with_allocatable(manifest)
             case "Namespace":
@@ -103,7 +105,7 @@ class _Reader:
                 labels = manifest.read(shapes.Replicated).spec.template.metadata.labels
                 return with_value(content, ("spec", "selector"), labels)
             case storage.CLAIM:
-                return self._storage.settled_claim(manifest)
+                return self.storage.settled_claim(manifest)
             case storage.VOLUME:
                 return storage.settled_volume(manifest)
         return content

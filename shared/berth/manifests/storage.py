@@ -6,6 +6,7 @@ from berth.manifests import shapes
 from berth.manifests.inventory import Inventory
 from berth.manifests.manifest import Json, Manifest, dig, with_value
 from berth.manifests.notes import Notes
+from berth.objects.volumes import BIND_COMPLETED
 
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
@@ -13,12 +14,13 @@ VOLUME = "PersistentVolume"
 _STORAGE_KINDS = (CLAIM, VOLUME, "StorageClass", "CSIDriver", "CSINode", "CSIStorageCapacity")
 _CLAIM_SOURCES = ("persistentVolumeClaim", "ephemeral")
 _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 class Storage:
     def __init__(self, inventory: Inventory, notes: Notes) -> None:
         self._notes = notes
+        self.new_claims: set[str] = set()
+        """Keys of the claims read so far that no cluster has seen."""
         self._described = any(kind in _STORAGE_KINDS for kind, _, _ in inventory.manifests)
         defaults = [
             (str(manifest.metadata.creation_timestamp or ""), manifest.metadata.name)
@@ -42,8 +44,9 @@ class Storage:
         stored, content = claim.read(shapes.Stored), claim.content
         if claim.metadata.creation_timestamp is not None:
             return content
+        self.new_claims.add(f"{claim.metadata.namespace}/{claim.metadata.name}")
         if stored.spec.get("volumeName") and not stored.status:
-            content = with_value(content, ("metadata", "annotations", _BIND_COMPLETED), "yes")
+            content = with_value(content, ("metadata", "annotations", BIND_COMPLETED), "yes")
             content |= {"status": {"phase": "Bound"}}
         return content | {"spec": self._default_class | stored.spec}
 

@@ -7,6 +7,10 @@ from berth.model.selectors import Selector, selects
 
 BIND_TIMEOUT_SECONDS = 600
 FILESYSTEM = "Filesystem"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
+OLD_REGION = "failure-domain.beta.kubernetes.io/region"
 
 Topology = tuple[Selector, ...]
 """The nodes whose labels meet any one of these selectors."""
@@ -68,6 +72,13 @@ class ClaimRef(Value, frozen=True):
         return self.key == claim.key and self.uid in ("", claim.uid)
 
 
+class Migration(Value, frozen=True):
+    """A bound volume's topology on the nodes where a CSI driver has replaced its plugin."""
+
+    plugin: str
+    topology: Topology
+
+
 class PersistentVolume(ClusterObject, frozen=True):
     labels: dict[str, str] = {}
     storage_class: str = ""
@@ -82,6 +93,38 @@ class PersistentVolume(ClusterObject, frozen=True):
     attachable: Attachable | None = None
     in_tree: bool = False
     """Whether `attachable` was derived from a source that predates CSI."""
+    migration: Migration | None = None
+
+    @property
+    def unclaimed(self) -> bool:
+        return self.claim is None and self.available and not self.terminating
+
+    def preference(self) -> tuple[int, str]:
+        """Sorts first the volume that a claim should get."""
+        return self.size_bytes, self.name
+
+    def can_hold(self, claim: PersistentVolumeClaim) -> bool:
+        """All that is asked of a volume which was set aside for the claim."""
+        return (
+            self.size_bytes >= claim.size_bytes
+            and self.storage_class == claim.storage_class
+            and not self.terminating
+            and self._is_of_kind(claim)
+        )
+
+    def suits(self, claim: PersistentVolumeClaim) -> bool:
+        """Whether it is the sort of volume that the claim asks for, size and class aside."""
+        return (
+            self._is_of_kind(claim)
+            and all(mode in self.access_modes for mode in claim.access_modes)
+            and selects(claim.selector, self.labels)
+        )
+
+    def _is_of_kind(self, claim: PersistentVolumeClaim) -> bool:
+        return (
+            self.volume_mode == claim.volume_mode
+            and self.attributes_class == claim.attributes_class
+        )
 
 
 class StorageClass(ClusterObject, frozen=True):
@@ -91,10 +134,15 @@ class StorageClass(ClusterObject, frozen=True):
     attaching_driver: str = ""
     """The CSI driver whose limit its volumes count towards, if any."""
 
+    @property
+    def provisions(self) -> bool:
+        return self.provisioner not in ("", "kubernetes.io/no-provisioner")
+
 
 class CSINode(ClusterObject, frozen=True):
     limits: dict[str, int] = {}
     """How many volumes the node can attach, by driver."""
+    migrated_plugins: tuple[str, ...] = ()
 
 
 class CSIDriver(ClusterObject, frozen=True):

@@ -14,7 +14,7 @@ from berth.model.storage import (
     VolumeAttachment,
 )
 from berth.objects.disks import attaching_driver
-from berth.objects.meta import Wire, WireObject
+from berth.objects.meta import Metadata, Wire, WireObject
 from berth.objects.selectors import LabelSelector, read_selector
 from berth.objects.volumes import read_bytes
 
@@ -62,7 +62,16 @@ class _CsiNodeSpec(Wire):
     drivers: list[_DriverOnNode] | None = None
 
 
+class _CsiNodeAnnotations(Wire):
+    migrated_plugins: str = field(default="", name="storage.alpha.kubernetes.io/migrated-plugins")
+
+
+class _CsiNodeMetadata(Metadata):
+    annotations: _CsiNodeAnnotations = field(default_factory=_CsiNodeAnnotations)
+
+
 class WireCsiNode(WireObject):
+    metadata: _CsiNodeMetadata = field(default_factory=_CsiNodeMetadata)
     spec: _CsiNodeSpec = field(default_factory=_CsiNodeSpec)
 
 
@@ -72,7 +81,8 @@ def read_csi_node(wire: WireCsiNode) -> CSINode:
         for driver in wire.spec.drivers or ()
         if driver.allocatable.count is not None
     }
-    return CSINode(wire.metadata.name, limits)
+    migrated = filter(None, wire.metadata.annotations.migrated_plugins.split(","))
+    return CSINode(wire.metadata.name, limits, tuple(sorted(migrated)))
 
 
 class _DriverSpec(Wire):

@@ -7,6 +7,8 @@ from msgspec import field
 from berth.model.quantity import parse_nanos, round_up
 from berth.model.storage import (
     EVERYWHERE,
+    OLD_ZONE,
+    ZONE,
     Attachable,
     ClaimRef,
     PersistentVolume,
@@ -15,6 +17,7 @@ from berth.model.storage import (
 )
 from berth.objects.disks import DiskSources
 from berth.objects.meta import Metadata, Wire, WireObject
+from berth.objects.migration import read_migration
 from berth.objects.selectors import LabelSelector, NodeSelector, read_selector
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -134,10 +137,8 @@ class WireVolume(_Stored):
 
 def read_volume(wire: WireVolume) -> PersistentVolume:
     metadata, spec, claim = wire.metadata, wire.spec, wire.spec.claim_ref
-    disk = spec.disk(
-        metadata.labels.get("failure-domain.beta.kubernetes.io/zone")
-        or metadata.labels.get("topology.kubernetes.io/zone", "")
-    )
+    disk = spec.disk(metadata.labels.get(OLD_ZONE) or metadata.labels.get(ZONE, ""))
+    topology = spec.node_affinity.read()
     migrated = disk.attachable if disk else None
     return PersistentVolume(
         name=metadata.name,
@@ -147,10 +148,11 @@ def read_volume(wire: WireVolume) -> PersistentVolume:
         access_modes=tuple(sorted(spec.access_modes)),
         volume_mode=spec.volume_mode,
         attributes_class=spec.volume_attributes_class_name or "",
-        topology=spec.node_affinity.read(),
+        topology=topology,
         claim=ClaimRef(f"{claim.namespace}/{claim.name}", claim.uid) if claim else None,
         available=wire.status.phase == "Available",
         terminating=metadata.deletion_timestamp is not None,
         attachable=Attachable(spec.csi.driver, spec.csi.volume_handle) if spec.csi else migrated,
         in_tree=migrated is not None,
+        migration=read_migration(spec, metadata.labels, topology),
     )

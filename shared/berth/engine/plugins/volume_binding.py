@@ -94,5 +94,9 @@ def _away_from_bound_volumes(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         if volume is None:
             yield Rejection(_VOLUME_MISSING, ~away)
             break
-        away |= ~within(cluster.table, volume.topology)
+        reached = within(cluster.table, volume.topology)
+        if migration := volume.migration:
+            migrated = cluster.storage.attachments().migrated.column(migration.plugin) > 0
+            reached = np.where(migrated, within(cluster.table, migration.topology), reached)
+        away |= ~reached
     yield Rejection("node(s) didn't match PersistentVolume's node affinity", away)

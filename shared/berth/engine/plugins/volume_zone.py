@@ -11,15 +11,9 @@ from berth.engine.plugin import Plugin, Rejection
 from berth.engine.storage import Storage
 from berth.engine.table import NodeTable
 from berth.model.pod import Pod
-from berth.model.storage import PersistentVolume
+from berth.model.storage import OLD_REGION, OLD_ZONE, REGION, ZONE, PersistentVolume
 
-_ZONE, _REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
-_CURRENT_KEY = {
-    _ZONE: _ZONE,
-    _REGION: _REGION,
-    "failure-domain.beta.kubernetes.io/zone": _ZONE,
-    "failure-domain.beta.kubernetes.io/region": _REGION,
-}
+_CURRENT_KEY = {ZONE: ZONE, REGION: REGION, OLD_ZONE: ZONE, OLD_REGION: REGION}
 
 
 class VolumeZone(Plugin):

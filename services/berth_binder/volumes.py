@@ -1,0 +1,175 @@
+"""Has a decision's claims bound before its pod is, and learns from the log when they are."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+from berth.events.ledger import Ledger
+from berth.events.types import Changed, Event, Removed, Synced
+from berth.kube.client import KubeClient
+from berth.model.decision import Decision, VolumeChoice
+from berth.model.storage import (
+    BIND_TIMEOUT_SECONDS,
+    CSINode,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    reaches,
+)
+from berth.runtime.health import Health
+from berth_binder.sender import Sender
+from berth_binder.volume_writes import (
+    VolumeError,
+    VolumeWrites,
+    claim_key,
+    not_found,
+    same_claim,
+)
+
+_CONCURRENCY = 16
+_FAILURE = 'running PreBind plugin "VolumeBinding": binding volumes: {}'
+
+_Topic = tuple[str, str]
+"""An object's kind and key."""
+
+
+class Volumes:
+    def __init__(self, client: KubeClient, health: Health, ledger: Ledger) -> None:
+        self._writes = VolumeWrites(Sender(client, health, _CONCURRENCY))
+        self._ledger = ledger
+        self._claims = cast(
+            dict[str, PersistentVolumeClaim], ledger.objects["PersistentVolumeClaim"]
+        )
+        self._volumes = cast(dict[str, PersistentVolume], ledger.objects["PersistentVolume"])
+        self._listeners: dict[_Topic, set[asyncio.Event]] = {}
+
+    def note(self, event: Event) -> None:
+        """Wakes the decisions that the event may concern."""
+        if not self._listeners:
+            return
+        topics: list[_Topic] = []
+        match event:
+            case Changed(object=PersistentVolume(claim=claim) as volume) if claim:
+                topics = [(volume.kind, volume.key), ("PersistentVolumeClaim", claim.key)]
+            case Changed():
+                topics = [(event.object.kind, event.object.key)]
+            case Removed():
+                topics = [(event.kind, event.key)]
+            case Synced():
+                # A write and its undoing may both have passed while nothing was watching.
+                topics = [topic for topic in self._listeners if topic[0] == event.kind]
+        for topic in topics:
+            for listener in self._listeners.get(topic, ()):
+                listener.set()
+
+    async def bind(self, decision: Decision) -> str | None:
+        """None once every claim is bound; else why not, in kube-scheduler's words."""
+        try:
+            self._require_pod_and_node(decision)
+            with self._listening(decision) as changed:
+                for choice in decision.volumes:
+                    await self._writes.write(decision, choice)
+                async with asyncio.timeout(self._timeout_seconds(decision)):
+                    await self._wait(decision, changed)
+        except VolumeError as error:
+            return _FAILURE.format(error)
+        except TimeoutError:
+            return _FAILURE.format("context deadline exceeded")
+        return None
+
+    async def _wait(self, decision: Decision, changed: asyncio.Event) -> None:
+        while True:
+            self._require_pod_and_node(decision)
+            waiting = [item for item in decision.volumes if not self._is_bound(decision, item)]
+            if not waiting:
+                return
+            if changed.is_set():
+                changed.clear()
+                for choice in waiting:
+                    await self._require_standing(decision, choice)
+            else:
+                await changed.wait()
+
+    def _require_pod_and_node(self, decision: Decision) -> None:
+        pod = self._ledger.pods.get(decision.pod.uid)
+        if pod is None or pod.terminating:
+            raise VolumeError(f'pod does not exist any more: pod "{decision.pod.name}" not found')
+        if decision.node not in self._ledger.nodes:
+            name = decision.node
+            raise VolumeError(f'failed to get node "{name}": node "{name}" not found')
+
+    def _is_bound(self, decision: Decision, choice: VolumeChoice) -> bool:
+        """The pod's landing ends the reservation, so by then the log must show the volume taken."""
+        claim = self._claims.get(claim_key(decision, choice))
+        if claim is None or claim.uid != choice.claim_uid or not claim.bound:
+            return False
+        volume = self._volumes.get(claim.volume)
+        if volume is None or (volume.name == choice.volume and volume.claim is None):
+            return False
+        if not self._reaches(volume, decision.node or ""):
+            raise VolumeError(
+                f'pv "{volume.name}" node affinity doesn\'t match node "{decision.node}":'
+                " no matching NodeSelectorTerms"
+            )
+        return True
+
+    def _reaches(self, volume: PersistentVolume, node: str) -> bool:
+        csi_node = cast(CSINode, self._ledger.objects["CSINode"].get(node, CSINode(node)))
+        topology = volume.topology
+        if volume.migration and volume.migration.plugin in csi_node.migrated_plugins:
+            topology = volume.migration.topology
+        return reaches(topology, self._ledger.nodes[node].labels)
+
+    async def _require_standing(self, decision: Decision, choice: VolumeChoice) -> None:
+        """A write that the log lacks was undone or has yet to reach it. The API server knows."""
+        key, name = claim_key(decision, choice), choice.volume
+        if _undoing(decision, choice, self._claims.get(key), self._volumes.get(name or "")):
+            volume = await self._writes.read(PersistentVolume, name) if name else None
+            claim = await self._writes.read(PersistentVolumeClaim, key)
+            if error := _undoing(decision, choice, claim, volume):
+                raise error
+
+    def _timeout_seconds(self, decision: Decision) -> int:
+        profiles = self._ledger.config.profiles if self._ledger.config else ()
+        args = next((p.args for p in profiles if p.name == decision.profile), {})
+        return int(args.get("VolumeBinding", {}).get("bindTimeoutSeconds", BIND_TIMEOUT_SECONDS))
+
+    @contextmanager
+    def _listening(self, decision: Decision) -> Iterator[asyncio.Event]:
+        topics = {("Pod", decision.pod.uid), ("Node", decision.node or "")}
+        topics |= {("PersistentVolumeClaim", claim_key(decision, c)) for c in decision.volumes}
+        topics |= {("PersistentVolume", c.volume) for c in decision.volumes if c.volume}
+        changed = asyncio.Event()
+        for topic in topics:
+            self._listeners.setdefault(topic, set()).add(changed)
+        try:
+            yield changed
+        finally:
+            for topic in topics:
+                self._listeners[topic].remove(changed)
+                if not self._listeners[topic]:
+                    del self._listeners[topic]
+
+
+def _undoing(
+    decision: Decision,
+    choice: VolumeChoice,
+    claim: PersistentVolumeClaim | None,
+    volume: PersistentVolume | None,
+) -> VolumeError | None:
+    """Why the claim will not be bound as chosen, if these versions of the objects are current."""
+    try:
+        claim = same_claim(claim, choice)
+    except VolumeError as error:
+        return error
+    if claim.volume:
+        return None
+    if choice.volume is None:
+        # A provisioner asks for another node by removing the annotation.
+        selected = claim.selected_node == decision.node
+        return None if selected else VolumeError(f'provisioning failed for PVC "{claim.name}"')
+    if volume is None:
+        return not_found(PersistentVolume, choice.volume)
+    if volume.claim is None or not volume.claim.names(claim):
+        return VolumeError(f'ClaimRef got reset for pv "{volume.name}"')
+    return None
