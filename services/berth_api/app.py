@@ -21,7 +21,13 @@ _log = structlog.get_logger()
 
 def create_app(backend: Backend) -> Litestar:
     return Litestar(
-        [*decisions.ROUTES, *events.ROUTES, *feeds.ROUTES, *probes.ROUTES, openapi],
+        [
+            *decisions.ROUTES,
+            *events.ROUTES,
+            *feeds.ROUTES,
+            *probes.ROUTES,
+            openapi,
+        ],
         dependencies={
             "backend": Provide(lambda: backend, sync_to_thread=False),
             "wanted": Provide(decision_filter, sync_to_thread=False),

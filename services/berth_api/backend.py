@@ -14,6 +14,7 @@ from berth.runtime.retry import Backoff
 from berth.runtime.settings import Settings
 from berth.store.database import Database
 from berth.store.feed_events import last_ordinal
+from berth_api.workers import Workers
 
 POLL_SECONDS = 0.1
 _PROBE_SECONDS = 2
@@ -21,8 +22,11 @@ _SERVICES = ["node-watcher", "scheduling-core", "binder", "recorder"]
 
 
 class Backend:
-    def __init__(self, settings: Settings, health: Health, database: Database) -> None:
+    def __init__(
+        self, settings: Settings, health: Health, database: Database, workers: Workers
+    ) -> None:
         self.database = database
+        self.workers = workers
         self.stopping = False
         self._settings = settings
         self._health = health

@@ -11,7 +11,8 @@ from litestar.params import FromPath, QueryParameter
 
 from berth.client.types import Page, StoredDecision
 from berth.model.decision import Decision
-from berth.store.history import DecisionFilter, Stored, read_decision, read_page
+from berth.past.source import DecisionFilter
+from berth.store.history import Stored, read_decision, read_page
 from berth_api.backend import Backend
 from berth_api.parameters import check_query
 

@@ -18,8 +18,8 @@ from litestar.params import HeaderParameter
 from litestar.response import Stream
 
 from berth.errors import InputError, UnavailableError
+from berth.past.source import DecisionFilter
 from berth.store.feed_events import last_ordinal, ordinal_before, read_events
-from berth.store.history import DecisionFilter
 from berth_api.backend import POLL_SECONDS, Backend
 from berth_api.parameters import check_query
 

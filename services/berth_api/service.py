@@ -12,6 +12,7 @@ from berth.runtime.settings import Settings
 from berth.store.database import Database
 from berth_api.app import create_app
 from berth_api.backend import Backend
+from berth_api.workers import Workers
 
 _SHUTDOWN_SECONDS = 1
 
@@ -23,8 +24,9 @@ class _Server(uvicorn.Server):
 
 
 async def serve(settings: Settings, health: Health) -> None:
-    async with Database(settings.database_url) as database:
-        backend = Backend(settings, health, database)
+    url = settings.database_url
+    async with Database(url) as database, Workers(url) as workers:
+        backend = Backend(settings, health, database, workers)
         await together(_serve_http(backend, settings), backend.stay_connected())
 
 

@@ -10,7 +10,7 @@ from berth.model.decision import Outcome
 from berth_cli.options import Command, option
 
 
-def _time(_: click.Context, flag: click.Parameter, text: str | None) -> datetime | None:
+def time_flag(_: click.Context, flag: click.Parameter, text: str | None) -> datetime | None:
     return None if text is None else parse_time(text, f"--{flag.name}")
 
 
@@ -23,10 +23,10 @@ def filter_options(command: Command) -> Command:
         option(
             "--since",
             metavar="TIME",
-            callback=_time,
+            callback=time_flag,
             help="Decided at or after TIME: RFC 3339, a date (UTC), or how long ago (90m, 2d).",
         ),
-        option("--until", metavar="TIME", callback=_time, help="Decided before TIME."),
+        option("--until", metavar="TIME", callback=time_flag, help="Decided before TIME."),
     )
     for add in reversed(options):
         command = add(command)

@@ -11,6 +11,7 @@ from berth.bus.log import Log, LogLost
 from berth.bus.reader import Reader, Trimmed
 from berth.events.batch import Batch
 from berth.events.types import Checkpoint
+from berth.past.source import LOG_LOST
 from berth.runtime.telemetry import meter
 from berth.store.database import Database
 from berth.store.recording import Overtaken, Progress, commit, log_number, read_progress
@@ -19,7 +20,6 @@ from berth_recorder.portions import gather
 
 _TRIM_INTERVAL_SECONDS = 2
 _ENDLESS = 2**62
-_LOST = "the log was lost or rewound"
 _TRIMMED = "the log was trimmed before it was stored"
 
 _log = structlog.get_logger()
@@ -76,7 +76,7 @@ class Recorder:
             async for batches, cursor in portions:
                 rows = Rows(self._number, self.stored.ordinal)
                 if self.stored.log not in (0, self._number):
-                    rows.gap = Gap(_LOST, batches[0].time, batches[0].sequence)
+                    rows.gap = Gap(LOG_LOST, batches[0].time, batches[0].sequence)
                 for batch in batches:
                     rows.add(batch)
                 await self._commit(log, rows, cursor)

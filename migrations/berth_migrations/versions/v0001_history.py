@@ -78,6 +78,7 @@ def _create_log_tables() -> None:
         *_required(time=_TIME, subject=sa.Text, checkpoint=sa.Boolean, body=sa.LargeBinary),
         sa.PrimaryKeyConstraint("log", "sequence"),
     )
+    op.create_index("batches_time", "batches", ["time"])
     op.create_index(
         "batches_checkpoints", "batches", ["log", "sequence"], postgresql_where="checkpoint"
     )
@@ -126,8 +127,10 @@ def _create_version_tables() -> None:
         *_required(namespace=sa.Text, name=sa.Text, uid=sa.Text),
         sa.Column("node", sa.Text),
         *_required(phase=sa.Text),
+        sa.Column("workload", sa.Text),
         *version(),
     )
+    op.create_index("pod_versions_workload", "pod_versions", ["workload", "valid_from"])
     for table, key in (("node_versions", "name"), ("pod_versions", "uid")):
         op.create_index(f"{table}_name", table, ["name"])
         op.create_index(f"{table}_open", table, [key], postgresql_where="valid_to IS NULL")

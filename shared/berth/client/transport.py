@@ -39,10 +39,11 @@ class Transport:
         path: str,
         query: Mapping[str, str],
         headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
     ) -> Iterator[http.client.HTTPResponse]:
         """Failures while reading or decoding the response are translated too."""
         url = f"{self._server}{path}?{urlencode(query, errors='replace')}"
-        request = Request(url, headers=dict(headers or {}), method=method)
+        request = Request(url, body, headers=dict(headers or {}), method=method)
         try:
             with self._opener.open(request, timeout=_SILENCE_MAX_SECONDS) as response:
                 yield response

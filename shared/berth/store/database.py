@@ -1,19 +1,20 @@
 """Connections to Postgres, whose failures are Berth's errors."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
 import psycopg
 import sqlalchemy.exc
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Executable, Row
+from sqlalchemy import Executable, Row, create_engine
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from berth.errors import InputError, UnavailableError
 from berth.runtime.settings import without_secrets
 
+_DIALECT = "postgresql+psycopg://"
 _CONNECTIONS_MAX = 8
 _POOL_WAIT_SECONDS = 10
 # The URL may override these. Without them, a server that vanished would be awaited for minutes.
@@ -36,16 +37,7 @@ _PASSING = (
 class Database:
     def __init__(self, url: str) -> None:
         self.where = f"Postgres at {without_secrets(url)}"
-        self._engine = create_async_engine(
-            "postgresql+psycopg://",
-            # A plan prepared while a table was empty would go on scanning it once it is large.
-            connect_args={**_CONNECTION_DEFAULTS, **_parse(url), "prepare_threshold": None},
-            pool_size=_CONNECTIONS_MAX,
-            max_overflow=0,
-            pool_timeout=_POOL_WAIT_SECONDS,
-            pool_pre_ping=True,
-            use_native_hstore=False,
-        )
+        self._engine = create_async_engine(_DIALECT, **_engine_settings(url))
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,24 +47,58 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
-        try:
+        with _translated(self.where):
             async with self._engine.begin() as connection:
                 yield connection
-        except sqlalchemy.exc.TimeoutError as error:
-            raise UnavailableError(f"{self.where}: every connection is busy") from error
-        except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
-            cause = getattr(error, "orig", error)
-            if isinstance(cause, errors.UndefinedTable):
-                raise UnavailableError(
-                    f"{self.where} has no history yet: the recorder creates its tables"
-                ) from error
-            if isinstance(cause, _PASSING):
-                raise UnavailableError(f"{self.where}: {_gist(cause)}") from error
-            raise
 
     async def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
         async with self.transaction() as connection:
             return (await connection.execute(query)).all()
+
+
+class BlockingDatabase:
+    """For reading, in a process with no event loop."""
+
+    def __init__(self, url: str) -> None:
+        self._where = f"Postgres at {without_secrets(url)}"
+        settings = _engine_settings(url) | {"isolation_level": "AUTOCOMMIT"}
+        self._engine = create_engine(_DIALECT, **settings)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
+        with _translated(self._where), self._engine.connect() as connection:
+            return connection.execute(query).all()
+
+
+def _engine_settings(url: str) -> dict[str, Any]:
+    return {
+        # A plan prepared while a table was empty would go on scanning it once it is large.
+        "connect_args": {**_CONNECTION_DEFAULTS, **_parse(url), "prepare_threshold": None},
+        "pool_size": _CONNECTIONS_MAX,
+        "max_overflow": 0,
+        "pool_timeout": _POOL_WAIT_SECONDS,
+        "pool_pre_ping": True,
+        "use_native_hstore": False,
+    }
+
+
+@contextmanager
+def _translated(where: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlalchemy.exc.TimeoutError as error:
+        raise UnavailableError(f"{where}: every connection is busy") from error
+    except (sqlalchemy.exc.DBAPIError, psycopg.Error) as error:
+        cause = getattr(error, "orig", error)
+        if isinstance(cause, errors.UndefinedTable):
+            raise UnavailableError(
+                f"{where} has no history yet: the recorder creates its tables"
+            ) from error
+        if isinstance(cause, _PASSING):
+            raise UnavailableError(f"{where}: {_gist(cause)}") from error
+        raise
 
 
 def _parse(url: str) -> dict[str, Any]:

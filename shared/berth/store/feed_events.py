@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import Row, Text, cast, func, null, select, union_all, update
 
+from berth.past.source import DecisionFilter
 from berth.store.database import Database
-from berth.store.history import DOCUMENT, DecisionFilter
+from berth.store.history import DOCUMENT, conditions
 from berth.store.schema import attempts, binds, feed_progress, progress
 
 _ORDINALS_PER_READ = 500
@@ -63,10 +64,10 @@ async def read_events(database: Database, wanted: DecisionFilter, after: int, la
     a, b = attempts.c, binds.c
     about = (cast(a.id, Text), a.namespace, a.pod, a.pod_uid, a.node)
     decided = select(a.ordinal, a.time, a.outcome, DOCUMENT, null(), *about).where(
-        a.ordinal.between(after + 1, through), *wanted.conditions()
+        a.ordinal.between(after + 1, through), *conditions(wanted)
     )
     # The limit makes Postgres look each decision up, whatever it guesses about the filter.
-    decision = select(*about).where(a.id == b.decision, *wanted.conditions()).limit(1).lateral()
+    decision = select(*about).where(a.id == b.decision, *conditions(wanted)).limit(1).lateral()
     bound = select(b.ordinal, b.time, b.result, null(), b.message, decision).join_from(
         binds, decision, b.ordinal.between(after + 1, through)
     )

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select, tu
 
 from berth.errors import InputError
 from berth.model.decision import BindState
+from berth.past.source import DecisionFilter
 from berth.store.database import Database
 from berth.store.schema import attempts, binds
 
@@ -26,25 +27,17 @@ _BIND = func.coalesce(
 ).label("bind")
 
 
-class DecisionFilter(NamedTuple):
-    namespace: str | None = None
-    pod: str | None = None
-    node: str | None = None
-    outcome: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-
-    def conditions(self) -> list[ColumnElement[bool]]:
-        conditions = [
-            attempts.c[name] == value
-            for name, value in self._asdict().items()
-            if isinstance(value, str)
-        ]
-        if self.since:
-            conditions.append(attempts.c.time >= self.since)
-        if self.until:
-            conditions.append(attempts.c.time < self.until)
-        return conditions
+def conditions(wanted: DecisionFilter) -> list[ColumnElement[bool]]:
+    found = [
+        attempts.c[name] == value
+        for name, value in wanted._asdict().items()
+        if isinstance(value, str)
+    ]
+    if wanted.since:
+        found.append(attempts.c.time >= wanted.since)
+    if wanted.until:
+        found.append(attempts.c.time < wanted.until)
+    return found
 
 
 class Stored(NamedTuple):
@@ -57,7 +50,7 @@ async def read_page(
     database: Database, wanted: DecisionFilter, limit: int, cursor: str | None
 ) -> tuple[list[Stored], str | None]:
     """Newest first, and the cursor of the next page. New decisions do not shift later pages."""
-    query = _stored().where(*wanted.conditions())
+    query = _stored().where(*conditions(wanted))
     if cursor is not None:
         query = query.where(*_older_than(cursor))
     newest_first = query.order_by(attempts.c.time.desc(), attempts.c.ordinal.desc())

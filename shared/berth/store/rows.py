@@ -21,6 +21,7 @@ from berth.events.types import (
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.past.workloads import workload_of
 
 _SUSPECT_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
 # Matches escaped backslashes and whole surrogate pairs too, so as to step over them.
@@ -109,7 +110,8 @@ class Rows:
 
     def _add_version(self, item: AnyObject, batch: Batch) -> None:
         if isinstance(item, Pod):
-            columns = (item.namespace, item.name, item.uid, item.node, item.phase)
+            workload = str(found) if (found := workload_of(item)) else None
+            columns = (item.namespace, item.name, item.uid, item.node, item.phase, workload)
             self.versions["Pod"].begin(item, columns, batch)
         elif isinstance(item, Node):
             self.versions["Node"].begin(item, (item.name, item.unschedulable), batch)

@@ -85,6 +85,7 @@ batches = Table(
     _column("checkpoint", Boolean),
     _column("body", LargeBinary),
     PrimaryKeyConstraint("log", "sequence"),
+    Index("batches_time", "time"),
     Index("batches_checkpoints", "log", "sequence", postgresql_where=text("checkpoint")),
 )
 
@@ -148,4 +149,6 @@ pod_versions = _versions(
     _column("uid", Text),
     Column("node", Text),
     _column("phase", Text),
+    Column("workload", Text),
 )
+Index("pod_versions_workload", pod_versions.c.workload, pod_versions.c.valid_from)

@@ -1,0 +1,58 @@
+"""Calls the routes that the public client does not wrap."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from berth.client.transport import Transport
+from berth.errors import UnavailableError
+from berth.past.progress import Progress
+
+Answer = TypeVar("Answer")
+
+
+class _Line(msgspec.Struct):
+    item: msgspec.Raw = msgspec.Raw()
+    progress: Progress | None = None
+    error: str | None = None
+    end: bool = False
+
+
+class Remote:
+    """A call is a POST if it has a `body`, which goes as JSON. A None in `query` is left out."""
+
+    def __init__(self, server: str) -> None:
+        self._transport = Transport(server)
+
+    def ask(self, path: str, form: type[Answer], body: object = None, **query: object) -> Answer:
+        with self.open(path, body, **query) as response:
+            return msgspec.json.decode(response.read(), type=form)
+
+    def stream(
+        self, path: str, form: Any, body: object = None, **query: object
+    ) -> Iterator[Any | Progress]:
+        """What a long job yields: items of the type `form`, and its progress."""
+        decode_line, decode_item = (msgspec.json.Decoder(each).decode for each in (_Line, form))
+        with self.open(path, body, **query) as response:
+            for line in map(decode_line, (text for text in response if text.endswith(b"\n"))):
+                if line.error:
+                    raise UnavailableError(line.error)
+                if line.end:
+                    return
+                if line.progress or line.item:
+                    yield line.progress or decode_item(line.item)
+        raise UnavailableError("the api closed the connection before it had finished")
+
+    def open(self, path: str, body: object = None, **query: object) -> Any:
+        """A context manager that gives the HTTP response."""
+        texts = {name: _text(value) for name, value in query.items() if value is not None}
+        if body is None:
+            return self._transport.open("GET", path, texts)
+        headers = {"Content-Type": "application/json"}
+        return self._transport.open("POST", path, texts, headers, msgspec.json.encode(body))
+
+
+def _text(value: object) -> str:
+    return value.astimezone(UTC).isoformat() if isinstance(value, datetime) else str(value)
