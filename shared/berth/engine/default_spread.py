@@ -15,20 +15,29 @@ _CONTROLLERS: dict[tuple[str, str], type[PodSet]] = {
 
 def sibling_selector(pod: Pod, cluster: Cluster) -> Selector:
     """The selectors of the pod's Services and of its controller, together. Empty if it has none."""
-    if not pod.labels:
+    if not (pod.labels or pod.controller):
         return ()
     services = cluster.cached(Service, "by namespace", lambda: _service_selectors(cluster))
-    selectors = [
-        selector
+    requirements = {
+        requirement
         for selector in services.get(pod.namespace, BySelector()).candidates(pod.labels)
         if selects(selector, pod.labels)
-    ]
+        for requirement in selector
+    }
+    if controller := _controller_of(pod, cluster):
+        if isinstance(controller, ReplicationController):
+            # Its selector is a map like a Service's, and kube-scheduler lays it over theirs.
+            keys = {rule.key for rule in controller.selector}
+            requirements = {rule for rule in requirements if rule.key not in keys}
+        requirements.update(controller.selector)
+    return tuple(sorted(requirements, key=lambda rule: (rule.key, rule.operator, rule.values)))
+
+
+def _controller_of(pod: Pod, cluster: Cluster) -> PodSet | None:
     owner = pod.controller
     if owner and (kind := _CONTROLLERS.get((owner.api_version, owner.kind))):
-        controller = cluster.objects(kind).get(f"{pod.namespace}/{owner.name}")
-        selectors.append(controller.selector if controller else ())
-    requirements = {requirement for selector in selectors for requirement in selector}
-    return tuple(sorted(requirements, key=lambda rule: (rule.key, rule.operator, rule.values)))
+        return cluster.objects(kind).get(f"{pod.namespace}/{owner.name}")
+    return None
 
 
 def _service_selectors(cluster: Cluster) -> dict[str, BySelector[Selector]]:

@@ -1,5 +1,8 @@
 """Runs the filters."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from berth.engine.arrays import Mask, only_rows
@@ -43,20 +46,30 @@ def run_filters(
     if not nominees:
         return _judge(pod, pipeline, cluster, among)
     table = cluster.table
-    with table.supposing() as trial:
-        for row, pods in nominees.items():
-            for nominee in pods:
-                trial.toggle(nominee, row)
+    with _in_place(nominees, table):
         if not looks_beyond_node(pod, pipeline, cluster):
             return _judge(pod, pipeline, cluster, among)
     # A nominee may never come, so it can count against its own node but never for any.
     verdicts = _judge(pod, pipeline, cluster, among)
     for row, pods in () if verdicts.refusal else nominees.items():
-        with table.supposing() as trial:
-            for nominee in pods:
-                trial.toggle(nominee, row)
+        with _in_place({row: pods}, table):
             verdicts.adopt(_judge(pod, pipeline, cluster, only_rows(table.size, [row])))
     return verdicts
+
+
+def rule_out_past_preemption(
+    pod: Pod, pipeline: Pipeline, cluster: Cluster, verdicts: Verdicts, hopes: Verdicts
+) -> None:
+    """Takes the plugins' shortcuts where they give the reason that evicting and judging would."""
+    with _in_place(_nominees(pod, cluster, hopes.feasible), cluster.table):
+        for plugin in pipeline.filters:
+            # Evictions can make such a filter fail, and it would speak before any later one.
+            if plugin.looks_beyond_node(pod, cluster):
+                return
+            hopes.reject(
+                rejection._replace(nodes=rejection.nodes & verdicts.reporting(rejection.reason))
+                for rejection in plugin.filter_past_preemption(pod, cluster)
+            )
 
 
 def looks_beyond_node(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> bool:
@@ -71,6 +84,15 @@ def _nominees(pod: Pod, cluster: Cluster, among: Mask | None) -> dict[int, list[
         if row is not None and judged and uid != pod.uid and nominee.priority >= pod.priority:
             by_row.setdefault(row, []).append(nominee)
     return by_row
+
+
+@contextmanager
+def _in_place(nominees: dict[int, list[Pod]], table: NodeTable) -> Iterator[None]:
+    with table.supposing() as trial:
+        for row, pods in nominees.items():
+            for nominee in pods:
+                trial.toggle(nominee, row)
+        yield
 
 
 def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None) -> Verdicts:

@@ -8,7 +8,7 @@ import numpy as np
 from berth.engine.arrays import Mask
 from berth.engine.cluster import Cluster
 from berth.engine.extending import Consultation, Extenders
-from berth.engine.filtering import looks_beyond_node
+from berth.engine.filtering import looks_beyond_node, rule_out_past_preemption
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import Rejection
 from berth.engine.plugins.default_preemption import DefaultPreemptionArgs
@@ -46,7 +46,7 @@ def preempt(
     if nominated := _still_being_cleared(pod, cluster, resolvable):
         why_not = "not eligible due to a terminating pod on the nominated node."
         return Preemption(nominated, why_not=why_not)
-    hopes = _shortlist(pod, pipeline, cluster, resolvable)
+    hopes = _shortlist(pod, pipeline, cluster, verdicts)
     candidates = _candidates(pod, pipeline, cluster, hopes, int(resolvable.sum()), now)
     if not candidates:
         hopes.reject([Rejection(_NO_VICTIMS, table.present)])
@@ -83,15 +83,15 @@ def _still_being_cleared(pod: Pod, cluster: Cluster, resolvable: Mask) -> str | 
     return node if leaving else None
 
 
-def _shortlist(pod: Pod, pipeline: Pipeline, cluster: Cluster, resolvable: Mask) -> Verdicts:
+def _shortlist(pod: Pod, pipeline: Pipeline, cluster: Cluster, verdicts: Verdicts) -> Verdicts:
     """Rules out what can be ruled out without visiting a pod."""
     hopes = Verdicts(cluster.table)
-    hopes.reject([Rejection("Preemption is not helpful for scheduling", ~resolvable)])
+    hopes.reject([Rejection("Preemption is not helpful for scheduling", ~verdicts.resolvable())])
     if hopes.feasible.any():
         lower_pods = cluster.table.index(UseByPriority).below(pod.priority, PODS)
         hopes.reject([Rejection(_NO_VICTIMS, lower_pods == 0)])
-    for plugin in pipeline.filters if hopes.feasible.any() else ():
-        hopes.reject(plugin.filter_past_preemption(pod, cluster))
+    if hopes.feasible.any():
+        rule_out_past_preemption(pod, pipeline, cluster, verdicts, hopes)
     return hopes
 
 

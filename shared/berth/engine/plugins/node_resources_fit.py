@@ -73,6 +73,8 @@ class NodeResourcesFit(Plugin):
             cluster.table.index(ResourceIndex),
             cluster.table.index(UseByPriority),
         )
+        slots = resources.columns(PODS).exact_free + priorities.below(pod.priority, PODS)
+        yield Rejection("Too many pods", slots < 1)
         for name, amount in pod.requests.items():
             if amount and not self._ignored(name):
                 columns = resources.columns(name)
