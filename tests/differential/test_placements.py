@@ -1,0 +1,70 @@
+"""Feasible nodes, scores and reasons equal kube-scheduler's."""
+
+import numpy as np
+import pytest
+
+from berth.engine.registry import BUILT_IN
+from tests.differential.coverage import REASONS, PlacementCoverage
+from tests.differential.judge import Judge
+from tests.differential.profiles import SCORERS
+from tests.differential.runs import placement_run
+
+SEED = 1
+POD_COUNT = 300
+
+
+@pytest.fixture(scope="module")
+def coverage():
+    return PlacementCoverage()
+
+
+@pytest.fixture(scope="module")
+def transcript(tmp_path_factory, coverage):
+    parts = placement_run(tmp_path_factory.mktemp("placements"), SEED, POD_COUNT, coverage)
+    return [entry for part in parts for entry in part]
+
+
+def test_both_schedulers_agree(transcript):
+    mismatches = list(Judge().mismatches(transcript))
+    assert not mismatches, "\n".join(mismatches)
+
+
+def test_every_filter_rejected_and_every_scorer_varied(transcript, coverage):
+    print(coverage.report())
+    assert coverage.gaps() == []
+
+
+def test_every_plugin_is_accounted_for():
+    filters = {name for name, plugin in BUILT_IN.items() if plugin.implements("filter")}
+    assert filters - {"NodeName"} == set(REASONS)
+    assert {name for name, plugin in BUILT_IN.items() if plugin.implements("score")} == set(SCORERS)
+
+
+def test_a_run_without_answers_has_gaps():
+    assert "Scores varied: ImageLocality" in PlacementCoverage().gaps()
+
+
+def first_mismatch_with(transcript, name, **methods):
+    broken = type(name, (BUILT_IN[name],), methods)
+    return next(Judge({**BUILT_IN, name: broken}).mismatches(transcript), "")
+
+
+@pytest.mark.parametrize("name", REASONS)
+def test_a_filter_that_lets_one_node_through_is_caught(transcript, name):
+    def lenient(self, pod, cluster):
+        for rejection in BUILT_IN[name].filter(self, pod, cluster):
+            nodes = rejection.nodes & cluster.table.present
+            nodes[nodes.argmax()] = False
+            yield rejection._replace(nodes=nodes)
+
+    mismatch = first_mismatch_with(transcript, name, filter=lenient)
+    assert "feasible nodes" in mismatch or "reasons" in mismatch
+
+
+@pytest.mark.parametrize("name", SCORERS)
+def test_a_scorer_that_is_one_point_out_is_caught(transcript, name):
+    def slightly_low(self, pod, cluster, feasible):
+        scores = BUILT_IN[name].score(self, pod, cluster, feasible)
+        return scores - (scores % 100 > 0) if isinstance(scores, np.ndarray) else scores
+
+    assert name in first_mismatch_with(transcript, name, score=slightly_low)

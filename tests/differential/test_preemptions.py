@@ -1,0 +1,48 @@
+"""Preemption picks the same node and the same victims as kube-scheduler."""
+
+import pytest
+
+from berth.engine import preemption, victims
+from tests.differential.coverage import PreemptionCoverage
+from tests.differential.judge import Judge
+from tests.differential.runs import preemption_run
+
+SEED = 1
+CASE_COUNT = 100
+
+_harm = preemption._harm
+BREAKAGES = {
+    "budgets are ignored": (victims, "_budgets_of", lambda *_: []),
+    "the top priority is ignored": (preemption, "_harm", lambda *args: _harm(*args)[1:]),
+    "the start time is ignored": (preemption, "_harm", lambda *args: _harm(*args)[:-1]),
+    "victims are not ordered by age": (victims, "importance", lambda pod, _: -pod.priority),
+    "it evicts again while victims leave": (preemption, "_still_being_cleared", lambda *_: None),
+}
+
+
+@pytest.fixture(scope="module")
+def coverage():
+    return PreemptionCoverage()
+
+
+@pytest.fixture(scope="module")
+def transcript(tmp_path_factory, coverage):
+    parts = preemption_run(tmp_path_factory.mktemp("preemptions"), SEED, CASE_COUNT, coverage)
+    return [entry for part in parts for entry in part]
+
+
+def test_both_schedulers_agree(transcript):
+    mismatches = list(Judge().mismatches(transcript))
+    assert not mismatches, "\n".join(mismatches)
+
+
+def test_every_rule_of_preference_decided_a_case(transcript, coverage):
+    print(coverage.report())
+    assert coverage.case_count >= CASE_COUNT
+    assert coverage.gaps() == []
+
+
+@pytest.mark.parametrize("name", BREAKAGES)
+def test_broken_preemption_is_caught(transcript, monkeypatch, name):
+    monkeypatch.setattr(*BREAKAGES[name])
+    assert next(Judge().mismatches(transcript), None)
