@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install demo test lint bench constraints
+.PHONY: help install demo test lint differential bench constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -21,6 +21,9 @@ lint: $(INSTALLED) ## Check style, types and import boundaries
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+differential: $(INSTALLED) ## Check 5,000 pods against kube-scheduler
+	$(BIN)/python -m tests.differential $(ARGS)
 
 bench: $(INSTALLED) ## Compare Berth with kube-scheduler
 	$(BIN)/python -m tests.bench $(ARGS)
