@@ -54,7 +54,8 @@ class Caller:
             request = {dialect.pod_noun: dialect.pod(self._whole_pod), **choice}
             verb: str = getattr(extender, f"{call.verb}_verb")
             body = await self._transport.post(extender, verb, request, extender.timeout_seconds)
-            return ReplyReader(call, offered).read(body)
+            # Off the loop, where a huge reply would hold up the lease.
+            return await asyncio.to_thread(ReplyReader(call, offered).read, body)
         except CallError as error:
             return ExtenderReply(extender.url_prefix, call.verb, error=str(error))
 

@@ -81,7 +81,7 @@ class Transport:
                 body += part
                 if len(body) > limit:
                     raise CallError(f"its reply is larger than {limit >> 20} MiB")
-            return lenient.document(bytes(body))
+        return await asyncio.to_thread(lenient.document, bytes(body))
 
 
 def _why_unreachable(error: aiohttp.ClientConnectorError) -> str:
