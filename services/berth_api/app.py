@@ -12,7 +12,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 
 from berth.client.types import Problem
 from berth.errors import InputError, UnavailableError
-from berth_api import decisions, events, feeds, probes
+from berth_api import cluster, decisions, events, feeds, page, probes, report
 from berth_api.backend import Backend
 from berth_api.parameters import decision_filter
 
@@ -22,10 +22,13 @@ _log = structlog.get_logger()
 def create_app(backend: Backend) -> Litestar:
     return Litestar(
         [
+            *cluster.ROUTES,
             *decisions.ROUTES,
             *events.ROUTES,
             *feeds.ROUTES,
+            *page.ROUTES,
             *probes.ROUTES,
+            *report.ROUTES,
             openapi,
         ],
         dependencies={

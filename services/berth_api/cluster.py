@@ -1,0 +1,77 @@
+"""/v1/pending and /v1/nodes: the cluster as the history holds it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from litestar import get
+from litestar.di import NamedDependency
+from litestar.exceptions import NotFoundException
+from litestar.params import FromPath, QueryParameter
+from msgspec import Struct
+
+from berth.client.times import parse_time
+from berth.errors import InputError
+from berth.past.times import stamp
+from berth.store.node_use import (
+    NodeContents,
+    NodeUse,
+    is_in_gap,
+    read_beginning,
+    read_contents,
+    read_use,
+)
+from berth.store.pending import Pending, read_pending
+from berth_api.backend import Backend
+
+At = Annotated[
+    str | None,
+    QueryParameter(description="RFC 3339, a date, or how long ago, such as 90m. By default, now."),
+]
+
+
+class Nodes(Struct, frozen=True):
+    """The nodes as they were `at` a time, which may be any from `earliest` to `latest`."""
+
+    at: datetime
+    earliest: datetime | None
+    latest: datetime
+    in_gap: bool
+    """Nothing was recorded then, so the nodes are as they were last seen."""
+    items: list[NodeUse]
+
+
+@get("/v1/pending")
+async def list_pending(
+    backend: NamedDependency[Backend], namespace: Annotated[str | None, QueryParameter()] = None
+) -> Pending:
+    """The pods that wait for a node, grouped by cause, largest group first."""
+    if namespace and "\0" in namespace:
+        raise InputError("namespace: it holds a NUL character")
+    return await read_pending(backend.database, namespace or None)
+
+
+@get("/v1/nodes")
+async def list_nodes(backend: NamedDependency[Backend], at: At = None) -> Nodes:
+    """Each node's allocatable resources, and how much of them its pods request."""
+    time = parse_time(at, "at") if at else None
+    earliest, now = await read_beginning(backend.database), datetime.now(UTC)
+    if time and earliest and not earliest <= time <= now:
+        # Rounded up, so that it is inside.
+        span = f"{stamp(earliest + timedelta(microseconds=999))} to {stamp(now)}"
+        raise InputError(f"at: {at} is outside the history, which runs from {span}")
+    in_gap = time is not None and await is_in_gap(backend.database, time)
+    return Nodes(time or now, earliest, now, in_gap, await read_use(backend.database, time))
+
+
+@get("/v1/nodes/{name:str}")
+async def get_node(
+    backend: NamedDependency[Backend], name: FromPath[str], at: At = None
+) -> NodeContents:
+    """One node, with its unfinished pods."""
+    time = parse_time(at, "at") if at else None
+    if "\0" in name or not (contents := await read_contents(backend.database, name, time)):
+        raise NotFoundException(f"there is no node named {name!r} at that time")
+    return contents
+
+
+ROUTES = (list_pending, list_nodes, get_node)

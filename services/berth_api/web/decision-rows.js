@@ -1,0 +1,72 @@
+// Decisions as rows of a table, for the feed, the history and a pod's attempts.
+
+import { href } from "./address.js";
+import { el, state, table } from "./dom.js";
+import { count, isToday, iso, moment, number, podName } from "./format.js";
+
+const COLUMNS = Object.entries({
+  "Time (UTC)": ".time",
+  Outcome: ".outcome",
+  Pod: ".pod",
+  Node: ".node",
+  Bind: ".bind",
+  Detail: "",
+});
+
+export const decisionTable = (label, body) => el("div.rows", {}, table(label, COLUMNS, body));
+
+export const reconstructionTag = () =>
+  el("span.tag", { title: "Another scheduler has this pod. This is how Berth judges it." }, "reconstruction");
+
+export const isReconstruction = (decision) =>
+  decision.outcome === "observed" || Boolean(decision.reconstruction);
+
+/** A link to the decision's page, or the bare name if there is no decision. */
+export function podLink(pod, decisionId) {
+  const name = [el("span.quiet", {}, pod.namespace, "/"), pod.name];
+  if (!decisionId) return name;
+  const address = href(`decisions/${decisionId}`);
+  return el("a.row", { href: address, title: podName(pod), "data-row": true }, name);
+}
+
+function detail({ outcome, nominated, victims = [], candidates, feasible, evaluated, message }) {
+  if (nominated) {
+    const evicted = victims.length ? `, by evicting ${victims.map(podName).join(", ")}` : "";
+    return `Making room on ${nominated}${evicted}`;
+  }
+  if (outcome !== "scheduled") return message;
+  const fits = `Fits ${number(feasible)} of ${count(evaluated, "node")}`;
+  const [best, next] = candidates;
+  if (!next) return fits;
+  const lead = best.total - next.total;
+  return `${fits}; ${lead ? `${count(lead, "point")} ahead of` : "tied with"} ${next.node}`;
+}
+
+function row({ id, time, kind, pod, node, bind, text, tag }) {
+  return el(
+    "tr",
+    {},
+    el(isToday(time) ? "td.quiet" : "td.quiet.dated", { title: iso(time) }, moment(time)),
+    el("td", {}, state(kind)),
+    el("td", {}, podLink(pod, id)),
+    el("td", { title: node }, node),
+    el("td", { "data-bind": bind ?? "" }, bind),
+    el("td.quiet", { title: text }, tag, text),
+  );
+}
+
+export function decisionRow(decision) {
+  const tag = isReconstruction(decision) && reconstructionTag();
+  return row({ ...decision, kind: decision.outcome, text: detail(decision), tag });
+}
+
+/** For what became of a decision: a failed bind, a victim, a kubelet's refusal. */
+export function sequelRow(kind, { decision, time, pod, node, message, preemptor }) {
+  const text = preemptor ? `Evicted to make room for ${podName(preemptor)}` : message;
+  return row({ id: decision, time, kind, pod, node, text });
+}
+
+export function showBind(decisionRowElement, bind) {
+  const cell = decisionRowElement.querySelector("[data-bind]");
+  if (cell.dataset.bind !== bind) cell.textContent = cell.dataset.bind = bind;
+}

@@ -1,0 +1,28 @@
+// Whether Berth is able to decide, in the header.
+
+import { get } from "./api.js";
+import { fill } from "./dom.js";
+
+const EVERY_MS = 5000;
+
+async function ask() {
+  try {
+    await get("readyz", {}, AbortSignal.timeout(2 * EVERY_MS));
+    return ["ready", "Ready", ""];
+  } catch (error) {
+    const waits = error.body?.waiting_for;
+    if (waits) return ["waiting", "Not ready", `Berth is waiting for: ${waits.join("; ")}`];
+    return ["error", "No answer", ""];
+  }
+}
+
+export async function watchHealth() {
+  const [state, label, trouble] = await ask();
+  const [badge, banner] = ["health", "trouble"].map((id) => document.getElementById(id));
+  badge.dataset.state = state;
+  // Unchanged text is left alone, or a screen reader would say it again.
+  if (badge.textContent !== label) fill(badge, label);
+  if (banner.textContent !== trouble) fill(banner, trouble);
+  banner.hidden = !trouble;
+  setTimeout(watchHealth, EVERY_MS);
+}

@@ -1,0 +1,99 @@
+"""What the pods on each node requested, now or at a past time."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import func, select, text
+
+from berth.model.decision import PodRef
+from berth.model.node import Node
+from berth.model.quantity import Resources
+from berth.store.database import Database
+from berth.store.schema import gaps, node_versions
+
+_PODS_PER_NODE_MAX = 500
+
+
+class NodeUse(Struct, frozen=True, gc=False):
+    name: str
+    zone: str | None
+    cordoned: bool
+    allocatable: Resources
+    requested: Resources
+    """By the unfinished pods on the node. `pods` counts them."""
+
+
+class PlacedPod(Struct, frozen=True):
+    pod: PodRef
+    requests: Resources
+
+
+class NodeContents(Struct, frozen=True):
+    node: Node
+    pods: list[PlacedPod]
+
+
+_UNFINISHED = "phase NOT IN ('Succeeded', 'Failed')"
+
+_USE = """
+WITH placed AS (
+    SELECT node, object -> 'requests' AS requests FROM pod_versions
+    WHERE {held} AND node IS NOT NULL AND {unfinished}
+), amounts AS (
+    SELECT node, key, least(sum(value::numeric), 9223372036854775807) AS amount
+    FROM placed, jsonb_each(requests) WHERE key <> 'pods' GROUP BY node, key
+    UNION ALL SELECT node, 'pods', count(*) FROM placed GROUP BY node
+)
+SELECT coalesce(json_agg(json_build_object(
+    'name', name, 'zone', object #> '{{labels,topology.kubernetes.io/zone}}',
+    'cordoned', unschedulable, 'allocatable', coalesce(object -> 'allocatable', '{{}}'),
+    'requested', coalesce(requested, '{{}}')
+)), '[]')::text
+FROM node_versions LEFT JOIN (
+    SELECT node, json_object_agg(key, amount) AS requested FROM amounts GROUP BY node
+) sums ON node = name
+WHERE {held}
+"""
+
+_CONTENTS = """
+SELECT json_build_object('node', object, 'pods', array(
+    SELECT json_build_object(
+        'pod', json_build_object('namespace', namespace, 'name', name, 'uid', uid),
+        'requests', coalesce(object -> 'requests', '{{}}'))
+    FROM pod_versions WHERE {held} AND node = :name AND {unfinished}
+    ORDER BY namespace, name LIMIT :pods_max
+))::text
+FROM node_versions WHERE {held} AND name = :name
+"""
+
+
+async def read_use(database: Database, at: datetime | None) -> list[NodeUse]:
+    [document] = await _documents(database, _USE, at)
+    return msgspec.json.decode(document, type=list[NodeUse])
+
+
+async def read_contents(database: Database, name: str, at: datetime | None) -> NodeContents | None:
+    found = await _documents(database, _CONTENTS, at, name=name, pods_max=_PODS_PER_NODE_MAX)
+    return msgspec.json.decode(found[0], type=NodeContents) if found else None
+
+
+async def read_beginning(database: Database) -> datetime | None:
+    """When the first node that the history holds was seen."""
+    [(time,)] = await database.rows(select(func.min(node_versions.c.valid_from)))
+    return time if isinstance(time, datetime) else None
+
+
+async def is_in_gap(database: Database, at: datetime) -> bool:
+    return bool(await database.rows(select(gaps).where(gaps.c.began < at, gaps.c.ended > at)))
+
+
+async def _documents(
+    database: Database, template: str, at: datetime | None, **values: object
+) -> list[str]:
+    # The open versions have an index of their own.
+    held = "valid_to IS NULL"
+    if at is not None:
+        held = f"valid_from <= :at AND ({held} OR valid_to > :at)"
+    query = text(template.format(held=held, unfinished=_UNFINISHED)).params(at=at, **values)
+    return [document for (document,) in await database.rows(query)]

@@ -1,0 +1,88 @@
+"""The pods that wait for a node now, grouped by what their latest decision blames."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import text
+
+from berth.model.decision import PodRef
+from berth.store.database import Database
+
+_GROUPS_MAX = 100
+_PODS_PER_GROUP_MAX = 50
+
+State = Literal["unschedulable", "preempting", "error", "binding", "gated", "undecided"]
+
+
+class PendingPod(Struct, frozen=True):
+    pod: PodRef
+    created: datetime
+    decision: str | None
+    """The id of its latest decision."""
+    message: str | None
+    nominated: str | None
+
+
+class PendingGroup(Struct, frozen=True):
+    state: State
+    causes: list[str]
+    """The reasons or the message of a refusal, the gates, or the scheduler yet to decide."""
+    count: int
+    pods: list[PendingPod]
+    """Those that have waited longest."""
+
+
+class Pending(Struct, frozen=True):
+    count: int
+    """Of all pods, even if only the largest groups are given."""
+    groups: list[PendingGroup]
+
+
+_GROUPS = text("""
+WITH waiting AS (
+    SELECT p.namespace, p.name, p.uid, p.object, a.id, a.document,
+        coalesce((p.object ->> 'created')::timestamptz, p.valid_from) AS created,
+        CASE WHEN p.object -> 'gates' IS NOT NULL THEN 'gated'
+            WHEN a.id IS NULL THEN 'undecided'
+            WHEN a.node IS NOT NULL THEN 'binding'
+            WHEN a.document ->> 'nominated' IS NOT NULL THEN 'preempting'
+            ELSE a.outcome END AS state
+    FROM pod_versions p LEFT JOIN LATERAL (
+        SELECT id, outcome, node, document::jsonb FROM attempts
+        WHERE pod = p.name AND pod_uid = p.uid ORDER BY time DESC, ordinal DESC LIMIT 1
+    ) a ON true
+    WHERE p.valid_to IS NULL AND p.node IS NULL AND p.phase NOT IN ('Succeeded', 'Failed')
+        AND p.object -> 'terminating' IS NULL
+        AND p.namespace = coalesce(:namespace, p.namespace)
+), blamed AS (
+    SELECT *, CASE WHEN state = 'gated' THEN object -> 'gates'
+        WHEN state = 'undecided'
+            THEN jsonb_build_array(coalesce(object ->> 'scheduler', 'default-scheduler'))
+        WHEN state = 'binding' THEN '[]'
+        ELSE coalesce(
+            (SELECT jsonb_agg(r ORDER BY r) FROM jsonb_object_keys(document -> 'reasons') r),
+            jsonb_build_array(document -> 'message'))
+        END AS causes
+    FROM waiting
+), ranked AS (
+    SELECT *, row_number() OVER (PARTITION BY state, causes ORDER BY created, namespace, name) AS n
+    FROM blamed
+)
+SELECT sum(count(*)) OVER () AS total, json_build_object(
+    'state', state, 'causes', causes, 'count', count(*),
+    'pods', json_agg(json_build_object(
+        'pod', json_build_object('namespace', namespace, 'name', name, 'uid', uid),
+        'created', created, 'decision', id,
+        'message', document -> 'message', 'nominated', document -> 'nominated'
+    ) ORDER BY n) FILTER (WHERE n <= :pods_max)
+)::text AS document
+FROM ranked GROUP BY state, causes ORDER BY count(*) DESC, state, causes LIMIT :groups_max
+""").bindparams(pods_max=_PODS_PER_GROUP_MAX, groups_max=_GROUPS_MAX)
+
+
+async def read_pending(database: Database, namespace: str | None) -> Pending:
+    rows = await database.rows(_GROUPS.params(namespace=namespace))
+    groups = [msgspec.json.decode(row.document, type=PendingGroup) for row in rows]
+    return Pending(int(rows[0].total) if rows else 0, groups)
