@@ -136,10 +136,15 @@ class _Pool:
         dice = self._dice
         if any(nomination_of(pod) == node for pod in waiting) and dice.chance(0.8):
             return
-        free = _CPUS - sum(_cpus(pod) for pod in placed if pod["spec"]["nodeName"] == node)
+        held = [pod for pod in placed if pod["spec"]["nodeName"] == node]
+        free = _CPUS - sum(map(_cpus, held))
         while free > 0 and dice.chance(0.95):
             pod = self._pod(min(free, dice.one(1, 1, 2)), dice.choice(_PRIORITIES), 0.1)
             pod["spec"]["nodeName"] = node
+            # No kubelet would run two pods on one port, and kube-scheduler relies on that.
+            if any("ports" in other["spec"]["containers"][0] for other in held):
+                pod["spec"]["containers"][0].pop("ports", None)
+            held.append(pod)
             free -= _cpus(pod)
             yield pod | {"status": self._started()}
 
