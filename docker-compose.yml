@@ -99,21 +99,17 @@ services:
     <<: *cluster-client
     command: [run, node-watcher]
 
+  # It reads from Kubernetes only for extenders.
   scheduling-core:
-    <<: *berth
+    <<: *cluster-client
     command: [run, scheduling-core, --config, /etc/berth/scheduler.yaml]
-    environment: *nats-url
-    volumes:
-      - type: bind
-        source: ${BERTH_CONFIG:-./deploy/scheduler.yaml}
-        target: /etc/berth/scheduler.yaml
-        read_only: true
-    depends_on:
-      node-watcher: {condition: service_started}
+    configs: &scheduler-config
+      - {source: scheduler, target: /etc/berth/scheduler.yaml}
 
   binder:
     <<: *cluster-client
-    command: [run, binder]
+    command: [run, binder, --config, /etc/berth/scheduler.yaml]
+    configs: *scheduler-config
 
   api:
     <<: *berth
@@ -149,6 +145,10 @@ services:
     <<: *cluster-client
     command: [run, demo-nodes]
     environment: *kubeconfig
+
+configs:
+  scheduler:
+    file: ${BERTH_CONFIG:-./deploy/scheduler.yaml}
 
 volumes:
   nats:

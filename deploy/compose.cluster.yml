@@ -26,6 +26,7 @@ services:
     environment:
       POSTGRES_PASSWORD: ${BERTH_POSTGRES_PASSWORD:?set it to a secret of letters and digits}
   node-watcher: *cluster-client
+  scheduling-core: *cluster-client
   binder: *cluster-client
   demo-cluster: !reset null
   demo-nodes: !reset null

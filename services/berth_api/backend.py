@@ -18,7 +18,7 @@ from berth_api.workers import Workers
 
 POLL_SECONDS = 0.1
 _PROBE_SECONDS = 2
-_SERVICES = ["node-watcher", "scheduling-core", "binder", "recorder"]
+_OBSERVING_SERVICES = ["node-watcher", "scheduling-core", "recorder"]
 
 
 class Backend:
@@ -75,4 +75,5 @@ class Backend:
     async def _bus_waits(self) -> list[str]:
         if self._bus is None or self._health.waits:
             return [f"api: {wait}" for wait in self._health.waits]
-        return await ask_status(self._bus, _SERVICES)
+        writers = [] if self._settings.observe else ["binder"]
+        return await ask_status(self._bus, _OBSERVING_SERVICES + writers)

@@ -59,7 +59,7 @@ class Binder:
                     self._closures.note(event, Position(batch.sequence, offset))
                     self._ledger.apply(event)
                     self._volumes.note(event)
-                    if isinstance(event, Decided):
+                    if isinstance(event, Decided) and event.decision.outcome != "observed":
                         objection = partial(self._closures.objection, event)
                         self._start(OpenDecision(event.decision), objection)
 

@@ -9,6 +9,7 @@ from berth.bus.leadership import lead
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
 from berth.bus.reader import read_ledger
+from berth.errors import InputError
 from berth.events.types import BinderStarted
 from berth.extenders.tls import TlsSource
 from berth.extenders.transport import Transport
@@ -23,6 +24,8 @@ _CHECK_INTERVAL_SECONDS = 2
 
 
 async def serve(settings: Settings, health: Health) -> None:
+    if settings.observe:
+        raise InputError("--observe (BERTH_OBSERVE) forbids writes, so no binder may run with it")
     async with (
         KubeClient(settings.kubeconfig) as client,
         Transport(TlsSource(settings.config)) as transport,

@@ -26,6 +26,14 @@ def output_option(command: Command) -> Command:
     )(command)
 
 
+def observe_option(command: Command) -> Command:
+    return option(
+        "--observe",
+        is_flag=True,
+        help="Only judge other schedulers' placements, and write nothing to Kubernetes.",
+    )(command)
+
+
 def server_option(command: Command) -> Command:
     return option(
         "--server", default="http://127.0.0.1:8420", metavar="URL", help="Berth's HTTP API."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import structlog
+from msgspec.structs import replace
 
 from berth.config import read_config
 from berth.errors import InputError
@@ -18,8 +19,9 @@ _log = structlog.get_logger()
 
 
 class ConfigFile:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, observe_only: bool) -> None:
         self._path = path
+        self._observe_only = observe_only
         self._judged = self._content()
         self.config = self._load()
 
@@ -41,6 +43,7 @@ class ConfigFile:
 
     def _load(self) -> Config:
         config, notes = read_config(self._path)
+        config = replace(config, observe_only=self._observe_only)
         _log.info("configuration loaded", hash=config.digest(), notes=notes)
         return config
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import NoReturn, Self
 
 from berth.bus.appender import Appender
@@ -39,10 +40,12 @@ class Leader:
         outbox: Outbox,
         event_count: int,
         consultant: Consultant,
+        metrics: Metrics,
     ) -> None:
         self._scheduler = Scheduler(engine, Stamper())
         self._ledger = engine.ledger
         self._consultant = consultant
+        self._metrics = metrics
         self._order = order
         self._reader = reader
         self._outbox = outbox
@@ -57,7 +60,12 @@ class Leader:
 
     @classmethod
     async def take_over(
-        cls, log: Log, config: Config, plugins: Mapping[str, type[Plugin]], consultant: Consultant
+        cls,
+        log: Log,
+        config: Config,
+        plugins: Mapping[str, type[Plugin]],
+        consultant: Consultant,
+        metrics: Metrics,
     ) -> Self:
         appender = await Appender.open(log, "decisions")
         checkpoint, reader = await Reader.from_checkpoint(log)
@@ -68,20 +76,16 @@ class Leader:
             for event in order.push(batch):
                 engine.apply(event)
                 event_count += 1
-        for event in order.flush():
-            engine.apply(event)
-            event_count += 1
         # This append fails if an earlier leader has decided anything that we did not read.
         configured = Configured(order.as_of, config)
         await appender.append([configured])
         engine.apply(configured)
-        return cls(engine, order, reader, Outbox(appender), event_count, consultant)
+        return cls(engine, order, reader, Outbox(appender), event_count, consultant, metrics)
 
-    async def run(self, health: Health, metrics: Metrics) -> NoReturn:
-        metrics.queue = self._scheduler.queue
-        await together(
-            self._outbox.run(), self._follow(health), self._decide(metrics), self._tick()
-        )
+    async def run(self, health: Health) -> NoReturn:
+        self._metrics.queue = self._scheduler.queue
+        self._fold_held()
+        await together(self._outbox.run(), self._follow(health), self._decide(), self._tick())
 
     def configure(self, config: Config) -> None:
         self._held_config = None if self._may_fold.is_set() else config
@@ -108,12 +112,13 @@ class Leader:
                 await self._may_fold.wait()
 
     def _fold_held(self) -> None:
-        for batch in self._held:
-            now = time.monotonic()
-            for event in (*self._order.push(batch), *self._order.flush()):
-                self._scheduler.fold(event, now)
-                self._events_since_checkpoint += 1
+        now, as_of = time.monotonic(), self._order.as_of
+        for event in chain(*map(self._order.push, self._held), self._order.flush()):
+            self._record(self._scheduler.witness(event, as_of, now))
+            self._scheduler.fold(event, now)
+            self._events_since_checkpoint += 1
             self._news.set()
+            as_of = self._order.as_of
         self._held.clear()
         self._checkpoint_if_due()
 
@@ -124,18 +129,18 @@ class Leader:
             self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
             self._events_since_checkpoint = 0
 
-    async def _decide(self, metrics: Metrics) -> NoReturn:
+    async def _decide(self) -> NoReturn:
         while True:
             if self._outbox.full:
                 await self._outbox.drained()
-            elif isinstance(progress := self._decide_for_a_slice(metrics), Waiting):
-                await self._consult(progress, metrics)
+            elif isinstance(progress := self._decide_for_a_slice(), Waiting):
+                await self._consult(progress)
             elif progress:
                 await asyncio.sleep(0)
             else:
                 await self._wait_for_work()
 
-    def _decide_for_a_slice(self, metrics: Metrics) -> bool | Waiting:
+    def _decide_for_a_slice(self) -> bool | Waiting:
         """Whether there may be more to do at once, or else a decision that needs extenders."""
         scheduler = self._scheduler
         deadline = time.monotonic() + _SLICE_SECONDS
@@ -146,26 +151,26 @@ class Leader:
             decided = scheduler.try_pod(uid, self._order.as_of, now)
             if isinstance(decided, Waiting):
                 return decided
-            self._record(decided, metrics)
+            self._record(decided)
         return True
 
-    async def _consult(self, waiting: Waiting, metrics: Metrics) -> None:
+    async def _consult(self, waiting: Waiting) -> None:
         self._may_fold.clear()
         attempt = await self._consultant.finish(waiting, self._ledger)
         pod, now = waiting.pod, time.monotonic()
         if attempt is None:
             self._scheduler.queue.broke(pod.uid, pod.priority, now)
         else:
-            self._record(self._scheduler.conclude(pod, attempt, self._order.as_of, now), metrics)
+            self._record(self._scheduler.conclude(pod, attempt, self._order.as_of, now))
         self._may_fold.set()
         self._fold_held()
         if self._held_config:
             self.configure(self._held_config)
 
-    def _record(self, decided: Decided | None, metrics: Metrics) -> None:
+    def _record(self, decided: Decided | None) -> None:
         if decided:
             self._write(decided)
-            metrics.count(decided.decision)
+            self._metrics.count(decided.decision)
 
     async def _wait_for_work(self) -> None:
         due = self._scheduler.queue.next_due() if self._scheduler.can_decide else None

@@ -60,6 +60,17 @@ class Scheduler:
         if change is not Change.NONE:
             self.queue.wake(change)
 
+    def witness(self, event: Event, as_of: Position, now: float) -> Decided | None:
+        """Call before folding an event: judges it, if it is another scheduler's placement."""
+        match event:
+            case Changed(object=Pod(node=str(node)) as landed):
+                if pod := self.engine.placed_by_another(landed):
+                    decision = self.engine.observe(pod, node, *self._stamp())
+                    decided = self.engine.event(decision, as_of)
+                    self.fold(decided, now)
+                    return decided
+        return None
+
     def try_pod(self, uid: str, as_of: Position, now: float) -> Decided | Waiting | None:
         """Decide for a pod from the queue. None if it failed just as it did the last time."""
         pod = self.engine.ledger.pods[uid]

@@ -16,12 +16,12 @@ from berth_scheduling_core.metrics import Metrics
 
 async def serve(settings: Settings, health: Health) -> None:
     plugins = installed_plugins()
-    config_file = ConfigFile(settings.config)
+    config_file = ConfigFile(settings.config, observe_only=settings.observe)
     metrics = Metrics()
 
     async def term(log: Log) -> NoReturn:
-        leader = await Leader.take_over(log, config_file.config, plugins, consultant)
-        await together(leader.run(health, metrics), config_file.follow(leader.configure))
+        leader = await Leader.take_over(log, config_file.config, plugins, consultant, metrics)
+        await together(leader.run(health), config_file.follow(leader.configure))
 
     async with open_consultant(settings.config, settings.kubeconfig) as consultant:
         await lead(settings, health, term)

@@ -1,1 +1,1 @@
-"""Berth's library. `berth.client` is public; every other module is internal."""
+"""Berth's library. `berth.client` and `berth.plugins` are public; the rest is internal."""

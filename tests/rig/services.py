@@ -8,6 +8,7 @@ import urllib.request
 
 from berth_cli.local.child import die_with_parent
 from berth_cli.local.network import free_port
+from tests.rig.rights import kubeconfig_with
 from tests.rig.up import BERTH
 from tests.rig.waiting import wait_until
 
@@ -59,10 +60,11 @@ class Service:
 
 
 class Scheduling:
-    """node-watcher, scheduling-core and binder: all that it takes to bind."""
+    """node-watcher, scheduling-core and binder: all it takes to bind, with least rights."""
 
     def __init__(self, folder, nats_server, api_server, **settings):
-        settings |= {"nats_url": nats_server.url, "kubeconfig": api_server.kubeconfig}
+        kubeconfig = kubeconfig_with(api_server, "berth-observer", "berth-scheduler")
+        settings |= {"nats_url": nats_server.url, "kubeconfig": kubeconfig}
         self.watcher, self.core, self.binder = self.all = [
             Service(name, folder, **settings)
             for name in ("node-watcher", "scheduling-core", "binder")

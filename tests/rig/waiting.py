@@ -7,11 +7,11 @@ import time
 POLL_S = 0.05
 
 
-def wait_until(condition, timeout=60, what=None):
+def wait_until(condition, timeout=60, what=None, poll_s=POLL_S):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         _give_up_after(deadline, what or condition, value)
-        time.sleep(POLL_S)
+        time.sleep(poll_s)
     return value
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from berth.runtime.settings import Settings
-from berth_cli.options import option
+from berth_cli.options import observe_option, option
 
 _MODULES = {
     "node-watcher": "berth_node_watcher.service",
@@ -30,8 +30,11 @@ _PATH = click.Path(path_type=Path)
     type=_PATH,
     help="Without it: $KUBECONFIG, the pod's service account, then ~/.kube/config.",
 )
-@option("--config", type=_PATH, help="A KubeSchedulerConfiguration, for scheduling-core.")
+@option(
+    "--config", type=_PATH, help="A KubeSchedulerConfiguration, for scheduling-core and binder."
+)
 @option("--data-dir", type=_PATH, help="Where demo-cluster keeps its state.")
+@observe_option
 @option("--host", default=Settings.host, help="The address to listen on.")
 @option(
     "--port",

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from berth.errors import InputError
-from berth_cli.options import option
+from berth_cli.options import observe_option, option
 
 _PATH = click.Path(path_type=Path)
 _PORT = click.IntRange(1, 65535)
@@ -31,6 +31,7 @@ _PORT = click.IntRange(1, 65535)
     type=_PORT,
     help="NATS's port, on 127.0.0.1.  [default: 4222, or a free one if that is taken]",
 )
+@observe_option
 @option("-q", "--quiet", is_flag=True, help="Do not show decisions as they happen.")
 def up(
     demo: bool,
@@ -39,6 +40,7 @@ def up(
     data_dir: Path | None,
     port: int,
     nats_port: int | None,
+    observe: bool,
     quiet: bool,
 ) -> None:
     """Run NATS, Postgres and every Berth service, until Ctrl-C.
@@ -48,10 +50,13 @@ def up(
 
     \b
     berth up --demo
+    berth up --observe
     berth up --kubeconfig ~/.kube/staging --config scheduler.yaml
     """
     if demo and kubeconfig:
         raise InputError("--demo brings its own cluster; leave out --kubeconfig (BERTH_KUBECONFIG)")
+    if demo and observe:
+        raise InputError("the demo cluster has no other scheduler to observe; leave out --observe")
 
     from berth.config import read_config
     from berth_cli.local import foreground, preflight
@@ -66,5 +71,12 @@ def up(
         nats_port = preflight.choose_nats_port(nats_port, port)
         for note in notes:
             click.echo(f"note: {note}", err=True)
-        plan = Plan(demo=demo, kubeconfig=kubeconfig, config=config, port=port, nats_port=nats_port)
+        plan = Plan(
+            demo=demo,
+            kubeconfig=kubeconfig,
+            config=config,
+            port=port,
+            nats_port=nats_port,
+            observe=observe,
+        )
         foreground.run(System(plan, data), quiet=quiet)

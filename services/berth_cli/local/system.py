@@ -29,6 +29,7 @@ class Plan:
     config: Path | None
     port: int
     nats_port: int
+    observe: bool
 
 
 class Service(Child):
@@ -77,7 +78,7 @@ class System:
         recorder = self._service("recorder")
         await supervisor.start(recorder)
         await _wait_until_ready(recorder, report)
-        names = ["node-watcher", "scheduling-core", "binder"]
+        names = ["node-watcher", "scheduling-core"] + ["binder"] * (not self.plan.observe)
         others = [self._service(name) for name in names + ["demo-nodes"] * self.plan.demo]
         api = self._service("api", self.plan.port)
         await supervisor.start(*others, api)
@@ -98,6 +99,7 @@ class System:
             "BERTH_NATS_URL": self.nats.url,
             "BERTH_DATABASE_URL": self._postgres.url,
             "BERTH_KUBECONFIG": str(kubeconfig or ""),
+            "BERTH_OBSERVE": str(self.plan.observe),
             "BERTH_CONFIG": str(self.plan.config or ""),
         }
 

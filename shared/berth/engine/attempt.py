@@ -14,7 +14,7 @@ from berth.engine.pipeline import Pipeline
 from berth.engine.preemption import Preemption, preempt
 from berth.engine.ranking import best, run_scorers, sample
 from berth.engine.verdicts import Verdicts
-from berth.model.decision import Candidate, Outcome, VolumeChoice
+from berth.model.decision import Candidate, Observation, Outcome, VolumeChoice
 from berth.model.pod import Pod
 
 _NO_PREEMPTION = Preemption()
@@ -30,6 +30,7 @@ class Finding:
     volumes: tuple[VolumeChoice, ...] = ()
     preemption: Preemption = _NO_PREEMPTION
     wakes_on: Change = Change.NONE
+    observation: Observation | None = None
 
 
 def attempt(

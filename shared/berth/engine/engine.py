@@ -10,6 +10,7 @@ from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.extending import Consultation, Extenders
 from berth.engine.filtering import held_back
+from berth.engine.observing import observe, unjudged
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import AttemptError, Plugin
 from berth.engine.registry import BUILT_IN
@@ -45,7 +46,7 @@ class Engine:
 
     def should_try(self, pod: Pod) -> bool:
         """Whether the pod is ours, needs a node, has none reserved, and is not gated."""
-        if not pod.awaits_node or pod.scheduler not in self._profiles:
+        if not pod.awaits_node or not self._is_ours(pod):
             return False
         if self.ledger.reserved_node(pod.uid) is not None:
             return False
@@ -96,14 +97,56 @@ class Engine:
             finding = yield from attempt(pod, pipeline, self.cluster, extenders, now, top)
         except AttemptError as error:
             finding = Finding("error", str(error))
-        decision = Decision(
+        node = finding.candidates[0].node if finding.candidates else None
+        decision = self._decision(pod, decision_id, now, pipeline, node, finding, extenders)
+        return Attempt(decision, finding.wakes_on)
+
+    def placed_by_another(self, landed: Pod) -> Pod | None:
+        """The pod as it was while waiting, if this new version shows another scheduler's bind."""
+        waiting = self.ledger.pods.get(landed.uid)
+        if waiting is None or waiting.node or not landed.node or self._is_ours(waiting):
+            return None
+        # During a listing the state is not whole, and the bind may be old.
+        unexpected = self.ledger.synced and self.ledger.reserved_node(landed.uid) is None
+        return waiting if unexpected else None
+
+    def observe(
+        self,
+        pod: Pod,
+        node: str,
+        decision_id: str,
+        now: datetime,
+        profile: str | None = None,
+        top: int | None = CANDIDATES_KEPT,
+    ) -> Decision:
+        """Judge `node` for a waiting pod, by the profile of its scheduler's name or the first."""
+        own = pod.scheduler if pod.scheduler in self._profiles else next(iter(self._profiles))
+        pipeline = self._pipeline(profile or own)
+        try:
+            finding = observe(pod, node, pipeline, self.cluster, top)
+        except AttemptError as error:
+            finding = unjudged(pod, node, str(error))
+        nobody = Extenders((), pod, self.cluster.table)
+        return self._decision(pod, decision_id, now, pipeline, node, finding, nobody)
+
+    def _decision(
+        self,
+        pod: Pod,
+        decision_id: str,
+        now: datetime,
+        pipeline: Pipeline,
+        node: str | None,
+        finding: Finding,
+        extenders: Extenders,
+    ) -> Decision:
+        return Decision(
             id=decision_id,
             time=now,
             outcome=finding.outcome,
             pod=_ref(pod),
             profile=pipeline.profile.name,
-            node=finding.candidates[0].node if finding.candidates else None,
-            evaluated=table.node_count,
+            node=node,
+            evaluated=self.cluster.table.node_count,
             feasible=finding.feasible_count,
             reasons=finding.reasons,
             message=finding.message,
@@ -112,9 +155,12 @@ class Engine:
             victims=tuple(map(_ref, finding.preemption.victims)),
             volumes=finding.volumes,
             extender_replies=tuple(extenders.replies),
-            binding_extender=extenders.binder if finding.candidates else None,
+            binding_extender=extenders.binder if node else None,
+            observation=finding.observation,
         )
-        return Attempt(decision, finding.wakes_on)
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return pod.scheduler in self._profiles and not self._observe_only
 
     def event(self, decision: Decision, as_of: Position) -> Decided:
         return Decided(as_of, self._config_hash, VERSION, decision)
@@ -124,6 +170,7 @@ class Engine:
         self._config_hash = config.digest() if config else ""
         self._profiles = {profile.name: profile for profile in config.profiles} if config else {}
         self._extenders = config.extenders if config else ()
+        self._observe_only = config is not None and config.observe_only
         self._pipelines: dict[str, Pipeline] = {}
 
     def _pipeline(self, name: str) -> Pipeline:

@@ -1,6 +1,7 @@
 """The fold of the log: which objects exist, and where each decision stands.
 
-A decision is *open* from `Decided` until `Announced`: the binder has work to do for it.
+A decision is *open* from `Decided` until `Announced`: the binder has work to do for it. An
+observed one never is.
 A pod's latest decision *stands* until the pod is seen on a node, ends or is removed, or until
 that decision's bind fails. A standing decision with a node is a reservation. No timer ends one.
 A standing decision with a nominated node holds room there against pods of no higher priority.
@@ -89,8 +90,9 @@ class Ledger:
                 self.config = event.config
 
     def _decide(self, decision: Decision) -> None:
-        self.open[decision.id] = OpenDecision(decision)
-        self.unbound_count += _is_plain_placement(decision)
+        if decision.outcome != "observed":
+            self.open[decision.id] = OpenDecision(decision)
+            self.unbound_count += _is_plain_placement(decision)
         self.victims.update(victim.uid for victim in decision.victims if victim.uid in self.pods)
         # A reader in log order may already have seen the pod go or land.
         pod = self.pods.get(decision.pod.uid)

@@ -35,6 +35,8 @@ class Config(Struct, frozen=True, kw_only=True):
     max_unschedulable_seconds: float = 300
     extenders: tuple[Extender, ...] = ()
     """In the order in which they are called."""
+    observe_only: bool = False
+    """Berth places no pod, whatever its `schedulerName`."""
 
     def digest(self) -> str:
         # Through a round trip, so that 1 and 1.0, or a tuple and a list, hash alike.

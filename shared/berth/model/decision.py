@@ -37,6 +37,17 @@ class VolumeChoice(Struct, frozen=True, gc=False):
     """An existing PersistentVolume, or None to have one provisioned."""
 
 
+class Observation(Struct, frozen=True, gc=False):
+    """What Berth makes of the node that another scheduler chose."""
+
+    scheduler: str
+    verdict: Literal["best", "lower", "infeasible", "unjudged"]
+    rank: int = 0
+    """One more than the number of nodes that score higher; 0 if it was not scored."""
+    total: int = 0
+    objections: tuple[str, ...] = ()
+
+
 class Decision(Struct, frozen=True, gc=False, omit_defaults=True):
     """One attempt to place a pod. Fields with defaults appear in JSON only when they apply."""
 
@@ -58,3 +69,4 @@ class Decision(Struct, frozen=True, gc=False, omit_defaults=True):
     extender_replies: tuple[ExtenderReply, ...] = ()
     binding_extender: str | None = None
     """The extender that is to bind the pod."""
+    observation: Observation | None = None

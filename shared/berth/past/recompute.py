@@ -21,6 +21,8 @@ def recompute(engine: Engine, decided: Decided, top: int | None = CANDIDATES_KEP
         raise CannotRecompute(f"the stored facts hold no pod {recorded.pod}")
     if not ledger.config or all(each.name != recorded.profile for each in ledger.config.profiles):
         raise CannotRecompute(f"the configuration has no profile {recorded.profile!r}")
+    if recorded.outcome == "observed" and recorded.node:
+        return engine.observe(pod, recorded.node, recorded.id, recorded.time, recorded.profile, top)
     ask = recorded_extenders(recorded)
     return engine.decide(pod, recorded.id, recorded.time, recorded.profile, top, ask).decision
 

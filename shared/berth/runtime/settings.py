@@ -12,6 +12,7 @@ class Settings:
     kubeconfig: Path | None = None
     config: Path | None = None
     data_dir: Path | None = None
+    observe: bool = False
     host: str = "127.0.0.1"
     port: int = 8420
     log_max_bytes: int = 2**30

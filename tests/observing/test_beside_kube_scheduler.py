@@ -1,0 +1,55 @@
+import json
+
+from tests.builders import PODS, ZONE, pod, spread
+from tests.e2e.cluster_views import node_of, wait_refused
+from tests.observing.beside_kube_scheduler import mixed_pods, observing
+from tests.rig import wait_until
+
+PLACEMENTS = 1000
+
+
+def bind_by_hand(kube, manifest, node_name):
+    name = manifest["metadata"]["name"]
+    kube.create(PODS, {**manifest, "spec": {**manifest["spec"], "schedulerName": "by-hand"}})
+    kube.create(
+        f"{PODS}/{name}/binding", {"metadata": {"name": name}, "target": {"name": node_name}}
+    )
+
+
+def test_berth_agrees_with_kube_scheduler_and_writes_nothing(tmp_path):
+    with observing(tmp_path) as rig:
+        kube = rig.kube
+        untouched = kube.create(PODS, pod("for-berth"))
+        for manifest in mixed_pods(PLACEMENTS):
+            name = kube.create(PODS, manifest)["metadata"]["name"]
+            wait_until(lambda name=name: node_of(kube, name), poll_s=0.003)
+        counts = rig.counts_once(PLACEMENTS)
+        # Under a hundred nodes kube-scheduler scores them all, so it too picks a best one.
+        assert counts == dict.fromkeys(counts, 0) | {"first_or_tied": PLACEMENTS}
+
+        kube.create(PODS, pod("huge", "64", schedulerName="default-scheduler"))
+        wait_refused(kube, "huge")
+        kube.create(PODS, pod("claims", resourceClaims=[{"name": "a", "resourceClaimName": "a"}]))
+        skewed = {
+            "labels": {"app": "skewed"},
+            "topologySpreadConstraints": [spread("skewed", ZONE)],
+        }
+        bind_by_hand(kube, pod("skewed-1", **skewed), "n0")
+        bind_by_hand(kube, pod("skewed-2", **skewed), "n3")
+        bind_by_hand(kube, pod("intruder", **skewed), "g0")
+        counts = rig.counts_once(PLACEMENTS + 3)
+        assert (counts["infeasible"], counts["infeasible_by_order"]) == (1, 1)
+
+        report = json.loads(rig.berth("report", "-o", "json").stdout)
+        assert [item["pod"]["name"] for item in report["infeasible"]] == ["intruder"]
+        assert [item["fields"] for item in report["unsupported"]] == [["spec.resourceClaims"]]
+        assert (
+            "default/intruder  g0    node(s) had untolerated taint(s)" in rig.berth("report").stdout
+        )
+        for name in ("huge", "p0", "intruder"):
+            assert "reconstruction" in rig.berth("why", name).stdout.lower()
+        replay = rig.berth("replay")
+        assert replay.returncode == 0, replay.stdout
+
+        assert kube.get(f"{PODS}/for-berth") == untouched
+        assert rig.berths_verbs() == {"list", "watch"}
