@@ -14,6 +14,7 @@ export function recorded(decision) {
     facts([
       ["Time", `${dayAndTime(time)} UTC`],
       ["Profile", decision.profile],
+      ["Scheduler", decision.observation?.scheduler],
       ["Fits", `${number(feasible)} of ${count(evaluated, "node")}`],
       ["Node", onMap(node)],
       ["Bind", decision.bind],

@@ -19,7 +19,7 @@ export const reconstructionTag = () =>
   el("span.tag", { title: "Another scheduler has this pod. This is how Berth judges it." }, "reconstruction");
 
 export const isReconstruction = (decision) =>
-  decision.outcome === "observed" || Boolean(decision.reconstruction);
+  decision.outcome === "observed" || Boolean(decision.observation);
 
 /** A link to the decision's page, or the bare name if there is no decision. */
 export function podLink(pod, decisionId) {
@@ -34,7 +34,8 @@ function detail({ outcome, nominated, victims = [], candidates, feasible, evalua
     const evicted = victims.length ? `, by evicting ${victims.map(podName).join(", ")}` : "";
     return `Making room on ${nominated}${evicted}`;
   }
-  if (outcome !== "scheduled") return message;
+  // The row has a tag that says so.
+  if (outcome !== "scheduled") return message.replace(/^Reconstruction: /, "");
   const fits = `Fits ${number(feasible)} of ${count(evaluated, "node")}`;
   const [best, next] = candidates;
   if (!next) return fits;

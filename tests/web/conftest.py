@@ -1,0 +1,35 @@
+"""A page that must log no error, and ask nothing of another origin."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.web.browser import chromium
+
+expect.set_options(timeout=30_000)
+
+
+# Not for the whole session: Playwright keeps an event loop running, which other tests would meet.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def errors():
+    """What the browser logged. A test that expects errors takes them out."""
+    logged = []
+    yield logged
+    assert logged == []
+
+
+@pytest.fixture
+def page(browser, url, errors):
+    requested = []
+    with browser.new_context(base_url=url, color_scheme="light") as context:
+        context.on("request", lambda request: requested.append(request.url))
+        page = context.new_page()
+        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        yield page
+    assert [each for each in requested if not each.startswith(f"{url}/")] == []

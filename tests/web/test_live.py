@@ -1,0 +1,190 @@
+"""The page in Chromium, on the whole system. Each test has pods of its own."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.builders import NODES, PODS, ZONE, node, pod
+from tests.e2e.cluster_views import wait_bound
+from tests.extenders.server import ExtenderServer, write_config
+from tests.rig import ApiServer, wait_until
+from tests.rig.up import Up
+from tests.web.markup import MARKUP, expect_as_text
+
+FPGA = "example.com/fpga"
+TAINT = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
+FLEET = [
+    node("small", "2", labels={ZONE: "east"}),
+    node("large", "4", labels={ZONE: "east"}, extra={FPGA: "2"}),
+    node("tainted", "4", labels={ZONE: "west"}, taints=[TAINT]),
+]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kubernetes")
+    with ApiServer(folder) as server:
+        server.client.create_many(NODES, FLEET)
+        yield server
+    shutil.rmtree(folder / "etcd")
+
+
+@pytest.fixture
+def kube(cluster):
+    return cluster.client
+
+
+@pytest.fixture(scope="module")
+def up(cluster, tmp_path_factory):
+    def refuse(request):
+        return {"NodeNames": [], "FailedNodes": dict.fromkeys(request["NodeNames"], MARKUP)}
+
+    folder = tmp_path_factory.mktemp("up")
+    with ExtenderServer(filter=refuse) as extender:
+        entry = {"urlPrefix": extender.url, "filterVerb": "filter", "nodeCacheCapable": True}
+        config = write_config(folder / "config", entry | {"managedResources": [{"name": FPGA}]})
+        with Up(folder, "--kubeconfig", cluster.kubeconfig, "--config", config) as up:
+            yield up
+
+
+@pytest.fixture
+def url(up):
+    return up.url
+
+
+def row_of(page, text):
+    return page.get_by_role("row").filter(has_text=text)
+
+
+def section(page, title):
+    return page.locator("section", has=page.get_by_role("heading", name=title))
+
+
+def open_feed(page, query=""):
+    page.goto(f"/#/{query}")
+    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+
+
+def test_a_pending_pod_is_followed_from_the_feed_to_its_explanation(page, kube):
+    open_feed(page)
+    kube.create(PODS, pod("greedy", "6"))
+    expect(row_of(page, "greedy")).to_contain_text("0/3 nodes are available")
+    page.get_by_role("link", name="default/greedy").click()
+
+    expect(page.locator(".answer")).to_contain_text("greedy")
+    expect(section(page, "What would place it")).to_contain_text("cpu request from 6")
+    verdicts = page.get_by_role("table", name="Each node's verdict")
+    expect(verdicts.get_by_text("fails")).to_have_count(3)
+    verdicts.get_by_role("link", name="tainted").click()
+    expect(page.locator(".asked li")).to_have_text([re.compile("dedicated"), re.compile("6 cpu")])
+
+    page.get_by_role("link", name="Pending").click()
+    expect(section(page, "Insufficient cpu")).to_contain_text("default/greedy")
+    kube.delete(f"{PODS}/greedy")
+    expect(row_of(page, "greedy")).to_have_count(0)
+
+
+def test_a_placed_pod_has_a_bar_for_each_candidate_in_proportion_to_its_scores(page, kube, up):
+    open_feed(page)
+    kube.create(PODS, pod("modest", "100m", "1Gi"))
+    expect(row_of(page, "modest")).to_contain_text("bound")
+    page.get_by_role("link", name="default/modest").click()
+
+    [decision] = up.get("/v1/decisions?pod=modest")["items"]
+    expect(page.locator(".stack")).to_have_count(2)
+    best = decision["candidates"][0]["total"]
+    for bar, candidate in zip(page.locator(".stack").all(), decision["candidates"], strict=True):
+        score = candidate["scores"]["NodeResourcesFit"]
+        segment = bar.get_by_title(f"NodeResourcesFit: {score}")
+        share = segment.bounding_box()["width"] / bar.bounding_box()["width"]
+        assert share == pytest.approx(score / best, abs=0.002)
+    expect(section(page, "Each node").get_by_role("row").nth(1)).to_have_text(
+        f"{decision['node']}chosen{best} points"
+    )
+
+
+def test_the_slider_shows_the_nodes_as_they_were(page, kube, up):
+    kube.create(PODS, pod("tenant", "3", nodeName="tainted"))
+    page.goto("/#/nodes")
+    cell = page.get_by_role("group", name="west").get_by_role("option")
+    expect(cell).to_have_accessible_name("tainted: 75% of cpu requested")
+    colour = cell.evaluate("cell => getComputedStyle(cell).backgroundColor")
+
+    slider = page.get_by_role("slider", name="Time")
+    slider.fill("1")
+    expect(cell).to_have_accessible_name("tainted: 0% of cpu requested")
+    expect(cell).not_to_have_css("background-color", colour)
+    expect(page).to_have_url(re.compile("at=20"))
+    page.reload()
+    expect(cell).to_have_accessible_name("tainted: 0% of cpu requested")
+
+    slider.press("End")
+    expect(cell).to_have_accessible_name("tainted: 75% of cpu requested")
+    expect(slider).to_have_attribute("aria-valuetext", "Now")
+    page.get_by_label("colour by").select_option(FPGA)
+    expect(cell).to_have_accessible_name(f"tainted: no {FPGA}")
+    cell.click()
+    expect(page.get_by_role("table", name="Pods on the node")).to_contain_text("default/tenant")
+
+
+def test_markup_in_an_extenders_reply_is_text_in_every_view(page, kube):
+    open_feed(page)
+    kube.create(PODS, pod("refused", extra={FPGA: "1"}))
+    expect_as_text(row_of(page, "refused"))
+    page.get_by_role("link", name="History", exact=True).click()
+    expect_as_text(page.get_by_role("table", name="Stored decisions"))
+    page.get_by_role("link", name="Pending").click()
+    expect_as_text(page.get_by_role("heading", name=FPGA))
+    page.get_by_role("link", name="default/refused").click()
+    for title in ("Each node", "As recorded", "Extender replies"):
+        expect_as_text(section(page, title))
+
+
+def test_everything_can_be_done_from_the_keyboard(page, kube, up):
+    keys = page.keyboard
+    open_feed(page)
+    keys.press("p")
+    kube.create(PODS, pod("typed"))
+    wait_bound(kube, "typed")
+    expect(page.get_by_text("1 decision since")).to_be_visible()
+    expect(row_of(page, "typed")).to_have_count(0)
+    keys.press("p")
+    expect(row_of(page, "typed")).to_be_visible()
+
+    keys.press("2")
+    expect(page.get_by_role("heading", name="History")).to_be_visible()
+    for key in ("/", "Tab", *"typed", "Enter"):
+        keys.press(key)
+    expect(page).to_have_url(f"{up.url}/#/history?pod=typed")
+    expect(page.get_by_role("link", name="Clear")).to_be_visible()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    keys.press("j")
+    keys.press("Enter")
+    expect(page.get_by_role("heading", name="default/typed")).to_be_visible()
+
+    keys.press("4")
+    page.get_by_role("button", name="Now").focus()
+    expect(page.get_by_role("listbox", name="Nodes")).to_be_visible()
+    for key in ("Tab", "ArrowRight", "ArrowRight", "Enter"):
+        keys.press(key)
+    expect(page.get_by_role("heading", name="small")).to_be_visible()
+
+    keys.press("?")
+    expect(page.get_by_role("dialog", name="Keys")).to_be_visible()
+    keys.press("Escape")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_another_schedulers_placement_is_labelled_a_reconstruction(page, kube, up):
+    open_feed(page)
+    kube.create(PODS, pod("foreign", "100m", schedulerName="other"))
+    wait_until(lambda: "foreign" in str(up.get("/v1/pending")))
+    binding = {"metadata": {"name": "foreign"}, "target": {"name": "small"}}
+    kube.create(f"{PODS}/foreign/binding", binding)
+    row = row_of(page, "foreign").filter(has_text="observed")
+    expect(row.locator(".tag")).to_have_text("reconstruction")
+    row.get_by_role("link").click()
+    expect(page.locator(".answer")).to_contain_text("small")
+    expect(page.locator(".bar .tag")).to_have_text("reconstruction")
