@@ -51,7 +51,7 @@ class Engine:
         if self.ledger.reserved_node(pod.uid) is not None:
             return False
         try:
-            return held_back(pod, self._pipeline(pod.scheduler)) is None
+            return held_back(pod, self.pipeline(pod.scheduler)) is None
         except AttemptError:
             return True  # So that a decision reports it.
 
@@ -91,7 +91,7 @@ class Engine:
         *,
         with_extenders: bool,
     ) -> Consultation[Attempt]:
-        pipeline, table = self._pipeline(profile or pod.scheduler), self.cluster.table
+        pipeline, table = self.pipeline(profile or pod.scheduler), self.cluster.table
         extenders = Extenders(self._extenders if with_extenders else (), pod, table)
         try:
             finding = yield from attempt(pod, pipeline, self.cluster, extenders, now, top)
@@ -121,7 +121,7 @@ class Engine:
     ) -> Decision:
         """Judge `node` for a waiting pod, by the profile of its scheduler's name or the first."""
         own = pod.scheduler if pod.scheduler in self._profiles else next(iter(self._profiles))
-        pipeline = self._pipeline(profile or own)
+        pipeline = self.pipeline(profile or own)
         try:
             finding = observe(pod, node, pipeline, self.cluster, top)
         except AttemptError as error:
@@ -173,7 +173,7 @@ class Engine:
         self._observe_only = config is not None and config.observe_only
         self._pipelines: dict[str, Pipeline] = {}
 
-    def _pipeline(self, name: str) -> Pipeline:
+    def pipeline(self, name: str) -> Pipeline:
         """Built on first use: an old configuration in the log may name a plugin that is gone."""
         if name not in self._pipelines:
             self._pipelines[name] = Pipeline(self._profiles[name], self._registry)
