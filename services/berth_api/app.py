@@ -12,7 +12,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 
 from berth.client.types import Problem
 from berth.errors import InputError, UnavailableError
-from berth_api import cluster, decisions, events, feeds, page, probes, report
+from berth_api import cluster, decisions, events, feeds, page, past, probes, report
 from berth_api.backend import Backend
 from berth_api.parameters import decision_filter
 
@@ -26,6 +26,7 @@ def create_app(backend: Backend) -> Litestar:
             *decisions.ROUTES,
             *events.ROUTES,
             *feeds.ROUTES,
+            *past.ROUTES,
             *page.ROUTES,
             *probes.ROUTES,
             *report.ROUTES,

@@ -9,11 +9,12 @@ from itertools import islice
 import click
 import msgspec
 
-from berth.client import BindResult, Decision, Event, StoredDecision
+from berth.client import BindResult, Decision, Event, Preemption, StoredDecision
 
 # Controls, and the marks that break a line or reverse its direction.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ROWS_MEASURED_TOGETHER = 500
+_VICTIMS_NAMED = 3
 _COLOURS = {
     "scheduled": "green",
     "bound": "cyan",
@@ -23,9 +24,10 @@ _COLOURS = {
     "failed": "red",
     "bind-failed": "red",
     "rejected": "red",
+    "preempted": "magenta",
 }
 _COLOURED_COLUMNS = ("OUTCOME", "EVENT", "BIND")
-_TIME = "TIME (UTC)"
+TIME_HEADER = "TIME (UTC)"
 
 
 class Table:
@@ -80,7 +82,7 @@ def print_decisions(decisions: Iterable[Decision], output: str) -> int:
 
 def print_events(events: Iterable[Event], output: str) -> None:
     """Each event as soon as it comes."""
-    table = Table((_TIME, "POD", "EVENT", "NODE", "DETAIL"), (19, 36, 13, 16, 0))
+    table = Table((TIME_HEADER, "POD", "EVENT", "NODE", "DETAIL"), (19, 36, 13, 16, 0))
     if output == "table":
         table.print([])
     for event in events:
@@ -88,24 +90,40 @@ def print_events(events: Iterable[Event], output: str) -> None:
         if output == "json":
             print_json(data)
         else:
-            detail = data.message if isinstance(data, BindResult) else _detail(data)
-            table.print([(_clock(data.time), str(data.pod), event.type, data.node or "-", detail)])
+            cells = (clock(data.time), str(data.pod), event.type, data.node or "-", _detail(data))
+            table.print([cells])
 
 
 def _cells(decision: Decision) -> dict[str, str]:
     cells = {"POD": str(decision.pod), "OUTCOME": decision.outcome, "NODE": decision.node or "-"}
     if isinstance(decision, StoredDecision):
-        cells = {_TIME: _clock(decision.time), **cells, "BIND": decision.bind or "-"}
+        cells = {TIME_HEADER: clock(decision.time), **cells, "BIND": decision.bind or "-"}
     return cells | {"DETAIL": _detail(decision)}
 
 
-def _detail(decision: Decision) -> str:
-    if decision.outcome != "scheduled":
-        return decision.message
+def _detail(data: Decision | BindResult | Preemption) -> str:
+    if isinstance(data, Preemption):
+        return f"to make room for {data.preemptor}"
+    if isinstance(data, Decision) and data.nominated:
+        return f"{_nomination(data)}; {data.message}"
+    if isinstance(data, Decision) and data.outcome == "scheduled":
+        return _placement(data)
+    return data.message
+
+
+def _nomination(decision: Decision) -> str:
+    if not decision.victims:
+        return f"waits for room on {decision.nominated}"
+    victims = ", ".join(map(str, decision.victims[:_VICTIMS_NAMED]))
+    others = len(decision.victims) - _VICTIMS_NAMED
+    return f"preempts {victims}{f' and {others} more' * (others > 0)} on {decision.nominated}"
+
+
+def _placement(decision: Decision) -> str:
     fit = f"{decision.feasible} of {decision.evaluated} nodes fit"
     scores = [candidate.total for candidate in decision.candidates]
     return f"{fit}; score {scores[0]}, next {scores[1]}" if len(scores) > 1 else fit
 
 
-def _clock(time: datetime) -> str:
+def clock(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}"

@@ -58,7 +58,7 @@ class Recorder:
     async def _store(self, log: Log, end: int) -> None:
         self._number = await log_number(self._database, log.id) or self.stored.log + 1
         if self._number < self.stored.log:
-            await _retire(log)  # An old backup was restored, and the history has moved on.
+            await log.retire("is an old backup, and the history has moved on")
         while True:
             cursor = _cursor(self.stored) if self._number == self.stored.log else Cursor()
             reader = await Reader.resume(log, cursor)
@@ -85,7 +85,7 @@ class Recorder:
         stored_through = self.stored.sequence if self._number == self.stored.log else 0
         read = await _read_through_checkpoint(log, stored_through)
         if read is None:
-            await _retire(log)  # It was purged by hand, and no service could start from it.
+            await log.retire("was purged by hand, and no service could start from it")
         batches, checkpoint, reached = read
         rows = Rows(self._number, self.stored.ordinal)
         first = batches[0]
@@ -127,9 +127,3 @@ async def _read_through_checkpoint(
     [checkpoint] = storable_events(next(b for b in batches if b.sequence == pointer.sequence))
     assert isinstance(checkpoint, Checkpoint)
     return [batch for batch in batches if batch.sequence > after], checkpoint, reader.cursor
-
-
-async def _retire(log: Log) -> NoReturn:
-    """A log that falls short of a cursor retires itself, and every service moves to a new one."""
-    await log.resume_at(Cursor(_ENDLESS))
-    raise AssertionError("no log is that long")

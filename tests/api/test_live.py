@@ -9,12 +9,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import pytest
+from msgspec.structs import replace
 
 from berth.bus.connection import connect
 from berth.bus.status import answer_status
-from berth.client import Client, UnavailableError
+from berth.client import Client, PodRef, UnavailableError
+from berth.events.types import EvictionFinished
 from berth.runtime.health import Health
-from tests.recorder.rig import berth, decided, examples, running, serving_api, store
+from tests.recorder.rig import berth, decided, examples, running, serving_api, sql, store
 from tests.rig import async_wait_until
 from tests.rig.up import BERTH
 
@@ -122,3 +124,26 @@ async def test_readyz_speaks_for_the_whole_system(tmp_path, database_url, nats_s
             await says("binder: Kubernetes is down")
         nats_server.stop()
         await says("api: lost the connection to NATS")
+
+
+def test_a_victim_is_told_once_to_those_who_follow_it_or_its_preemptor(api, database_url):
+    made, victim = decided("urgent", node=None), PodRef("batch", "low", "uid-low")
+    made = replace(made, decision=replace(made.decision, nominated="n1", victims=(victim,)))
+    deleted = EvictionFinished(made.decision.id, victim, datetime.now(UTC), "deleted")
+    refused = replace(deleted, victim=PodRef("batch", "kept", "uid-kept"), result="refused")
+    store(database_url, made, deleted, refused)
+    store(database_url, deleted)
+    until = datetime.now(UTC)
+
+    def told(**filters):
+        events = Client(api.url).subscribe(since="1h", until=until, **filters)
+        return [(event.id, event.subject) for event in events if event.type == "preempted"]
+
+    once = [(f"{made.decision.id}.preempted.uid-low", "batch/low")]
+    assert told() == told(namespace="batch") == told(pod="shop/urgent") == told(node="n1") == once
+    assert told(pod="batch/urgent") == told(node="n2") == []
+    query = "SELECT nominated, victims #>> '{0,name}' FROM decisions"
+    assert sql(database_url, query) == [("n1", "low")]
+    watched = berth("watch", "--since", "1h", "--until", "0s", "--server", api.url).stdout
+    assert "preempts batch/low on n1" in watched
+    assert "to make room for shop/urgent" in watched

@@ -1,4 +1,4 @@
-"""The log's batches, node and pod versions, decisions and bind results."""
+"""The log's batches, node and pod versions, decisions, bind results and evictions."""
 
 from typing import Any
 
@@ -25,6 +25,8 @@ SELECT id, time, namespace, pod, outcome, node,
     document ->> 'message' AS message,
     (document -> 'reasons')::jsonb AS reasons,
     (document -> 'candidates')::jsonb AS candidates,
+    document ->> 'nominated' AS nominated,
+    coalesce((document -> 'victims')::jsonb, '[]') AS victims,
     pod_uid, config_hash, engine_version
 FROM attempts a
 """
@@ -114,6 +116,13 @@ def _create_decision_tables() -> None:
         sa.PrimaryKeyConstraint("ordinal"),
     )
     op.create_index("binds_decision", "binds", ["decision"])
+    op.create_table(
+        "evictions",
+        *_required(ordinal=sa.BigInteger, decision=sa.Uuid, time=_TIME),
+        *_required(namespace=sa.Text, pod=sa.Text, pod_uid=sa.Text),
+        sa.PrimaryKeyConstraint("ordinal"),
+    )
+    op.create_index("evictions_decision", "evictions", ["decision"])
 
 
 def _create_version_tables() -> None:

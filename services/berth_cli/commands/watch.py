@@ -15,7 +15,7 @@ from berth_cli.options import option, output_option, server_option
 @option(
     "--binds/--no-binds",
     default=None,
-    help="Show how each bind ended.  [default: in a table, but not in JSON]",
+    help="Show how each bind ended, and each victim.  [default: in a table, but not in JSON]",
 )
 @output_option
 @server_option

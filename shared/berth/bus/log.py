@@ -99,8 +99,7 @@ class Log:
         if self._verified_at_reconnect != reconnects or info.state.last_seq < cursor.sequence:
             short = info.state.last_seq < max(cursor.sequence, appended)
             if short or await self._was_rewritten(cursor):
-                info.config.subjects = [_RETIRED_PREFIX + self.id]
-                await self.bus.jetstream.update_stream(info.config)
+                await self._take_no_more(info)
                 raise LogLost(f"the log {self.id} was rewound, so a new one begins")
         self._verified_at_reconnect = reconnects
         self.room_for_facts_bytes = await self._room_for_facts(info)
@@ -110,6 +109,20 @@ class Log:
         """Raises LogLost unless this is the log that a stored cursor was read from."""
         self.read_through, self._verified_at_reconnect = cursor, None
         await self.verify()
+
+    async def retire(self, why: str) -> NoReturn:
+        """Every service moves to a new log, and so must the caller: this raises LogLost."""
+
+        async def attempt() -> None:
+            with suppress(NotFoundError):
+                await self._take_no_more(await self.bus.jetstream.stream_info(self.stream))
+
+        await self.bus.retrying(attempt, "log")
+        raise LogLost(f"the log {self.id} {why}, so a new one begins")
+
+    async def _take_no_more(self, info: api.StreamInfo) -> None:
+        info.config.subjects = [_RETIRED_PREFIX + self.id]
+        await self.bus.jetstream.update_stream(info.config)
 
     async def _was_rewritten(self, cursor: Cursor) -> bool:
         if cursor.time is None:

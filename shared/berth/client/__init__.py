@@ -7,7 +7,7 @@ for decision in Client().decisions(outcome="unschedulable", since="1h"):
 """
 
 from berth.client.client import Client
-from berth.client.types import BindResult, Event, Feed, StoredDecision
+from berth.client.types import BindResult, Event, Feed, Preemption, StoredDecision
 from berth.errors import BerthError, InputError, UnavailableError
 from berth.model.decision import Candidate, Decision, PodRef
 
@@ -21,6 +21,7 @@ __all__ = [
     "Feed",
     "InputError",
     "PodRef",
+    "Preemption",
     "StoredDecision",
     "UnavailableError",
 ]

@@ -45,7 +45,7 @@ class Client:
         return self._transport.ask("GET", _path("decisions", id), StoredDecision)
 
     def subscribe(self, *, after: str | None = None, **filters: Unpack[Filters]) -> Iterator[Event]:
-        """Decisions and their bind results, oldest first, each once.
+        """Decisions, their bind results and their victims, oldest first, each once.
 
         It begins after the event whose cursor is `after`, else at `since`, else now, and ends
         only at `until`. This call raises if the server is down; from then on it reconnects.

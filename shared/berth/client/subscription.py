@@ -10,15 +10,16 @@ from urllib.parse import quote
 import msgspec
 
 from berth.client.transport import Transport
-from berth.client.types import BindResult, Event
+from berth.client.types import BindResult, Event, Preemption
 from berth.errors import UnavailableError
 from berth.model.decision import Decision, Outcome
 
 _RECONNECT_SECONDS = 1
-_DATA_FORMS: dict[str, type[Decision | BindResult]] = {
+_DATA_FORMS: dict[str, type[Decision | BindResult | Preemption]] = {
     **dict.fromkeys(get_args(Outcome), Decision),
     "bound": BindResult,
     "bind-failed": BindResult,
+    "preempted": Preemption,
 }
 
 _log = logging.getLogger("berth.client")
@@ -27,6 +28,7 @@ _log = logging.getLogger("berth.client")
 class _CloudEvent(msgspec.Struct):
     id: str
     type: str
+    subject: str
     data: msgspec.Raw
 
 
@@ -79,5 +81,6 @@ def _decode(data: bytes, cursor: str) -> Event | None:
     """None for a type that only a newer server knows."""
     event = msgspec.json.decode(data, type=_CloudEvent)
     if form := _DATA_FORMS.get(event.type):
-        return Event(event.id, event.type, msgspec.json.decode(event.data, type=form), cursor)
+        content = msgspec.json.decode(event.data, type=form)
+        return Event(event.id, event.type, event.subject, content, cursor)
     return None

@@ -31,12 +31,24 @@ class BindResult(Struct, frozen=True):
     message: str
 
 
+class Preemption(Struct, frozen=True):
+    """`pod` was deleted from `node` to make room for `preemptor`, as `decision` says."""
+
+    decision: str
+    time: datetime
+    pod: PodRef
+    node: str
+    preemptor: PodRef
+
+
 class Event(Struct, frozen=True):
-    """A decision or a bind result. Give `cursor` to `subscribe` to carry on after it."""
+    """A decision or what came of it. Give `cursor` to `subscribe` to carry on after it."""
 
     id: str
     type: str
-    data: Decision | BindResult
+    subject: str
+    """The pod, as NAMESPACE/NAME."""
+    data: Decision | BindResult | Preemption
     cursor: str
 
 

@@ -33,6 +33,13 @@ class ExportFile(Source):
         self._reader = ExportReader(path)
         self._blocks = self._reader.contents.blocks
 
+    def within_range(self, wanted: DecisionFilter) -> DecisionFilter:
+        """Leaves out what the file holds only because its range needs it, unless asked for."""
+        contents = self._reader.contents
+        until = wanted.until or contents.span.last
+        since = wanted.since or (contents.since and min(contents.since, until))
+        return wanted._replace(since=since, until=until)
+
     def span(self) -> Span:
         return self._reader.contents.span
 

@@ -38,7 +38,7 @@ class Block(Struct, frozen=True):
     size_bytes: int
 
 
-class Run(Struct, frozen=True):
+class RunEntry(Struct, frozen=True):
     """Batches with no gap among them."""
 
     checkpoint: int
@@ -49,8 +49,10 @@ class Run(Struct, frozen=True):
 
 class Contents(Struct, frozen=True):
     span: Span
+    since: datetime | None
+    """As it was asked for. Decisions between it and its checkpoint are there only to be folded."""
     gaps: list[Gap]
-    runs: list[Run]
+    runs: list[RunEntry]
     blocks: list[Block]
 
 
@@ -72,8 +74,12 @@ class Packer:
         self._blocks.append(Block(*about, self._size_bytes, len(packed)))
         return self._counted(packed)
 
-    def end(self, span: Span, gaps: list[Gap], runs: list[Run]) -> bytes:
-        contents = zlib.compress(msgspec.json.encode(Contents(span, gaps, runs, self._blocks)))
+    def end(
+        self, span: Span, since: datetime | None, gaps: list[Gap], runs: list[RunEntry]
+    ) -> bytes:
+        contents = zlib.compress(
+            msgspec.json.encode(Contents(span, since, gaps, runs, self._blocks))
+        )
         tail = self._counted(contents + self._size_bytes.to_bytes(OFFSET_BYTES))
         return tail + self._digest.digest()
 

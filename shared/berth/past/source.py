@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from berth.errors import InputError
 from berth.events.batch import Batch
 from berth.model.decision import BindState, Decision
 from berth.model.pod import Pod
@@ -46,6 +47,17 @@ class DecisionFilter(NamedTuple):
     outcome: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+    def with_pod_split(self) -> "DecisionFilter":
+        """For a pod that was given as NAMESPACE/NAME."""
+        if not self.pod or "/" not in self.pod:
+            return self
+        namespace, _, name = self.pod.partition("/")
+        if not namespace or not name or "/" in name:
+            raise InputError(f"pod: {self.pod!r} is not NAME or NAMESPACE/NAME")
+        if self.namespace and self.namespace != namespace:
+            raise InputError(f"pod: {self.pod!r} is not in the namespace {self.namespace!r}")
+        return self._replace(namespace=namespace, pod=name)
 
     def accepts(self, decision: Decision) -> bool:
         return (

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Text, case, cast, func, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, Text, case, cast, func, select, tuple_
 
 from berth.errors import InputError
 from berth.model.decision import BindState
@@ -15,6 +15,8 @@ from berth.store.schema import attempts, binds
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _CURSOR = re.compile(r"([0-9]{1,17})-([0-9]{1,18})")
+
+Query = Select[*tuple[Any, ...]]
 
 DOCUMENT = cast(attempts.c.document, Text).label("document")
 _BIND = func.coalesce(
@@ -27,16 +29,14 @@ _BIND = func.coalesce(
 ).label("bind")
 
 
-def conditions(wanted: DecisionFilter) -> list[ColumnElement[bool]]:
+def conditions(wanted: DecisionFilter, table: Table = attempts) -> list[ColumnElement[bool]]:
     found = [
-        attempts.c[name] == value
-        for name, value in wanted._asdict().items()
-        if isinstance(value, str)
+        table.c[name] == value for name, value in wanted._asdict().items() if isinstance(value, str)
     ]
     if wanted.since:
-        found.append(attempts.c.time >= wanted.since)
+        found.append(table.c.time >= wanted.since)
     if wanted.until:
-        found.append(attempts.c.time < wanted.until)
+        found.append(table.c.time < wanted.until)
     return found
 
 
@@ -67,7 +67,7 @@ async def read_decision(database: Database, decision_id: str) -> Stored | None:
     return Stored(rows[0].document, rows[0].bind) if rows else None
 
 
-def _stored() -> Select[*tuple[Any, ...]]:
+def _stored() -> Query:
     return select(DOCUMENT, _BIND, attempts.c.time, attempts.c.ordinal)
 
 

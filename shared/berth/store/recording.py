@@ -71,6 +71,7 @@ async def _write(connection: AsyncConnection, rows: Rows) -> None:
     await _copy(connection, schema.batches, rows.batches)
     await _copy(connection, schema.attempts, rows.attempts)
     await _copy(connection, schema.binds, rows.binds)
+    await _copy(connection, schema.evictions, rows.evictions)
     for kind, versions in rows.versions.items():
         if versions.first_changes:
             await _end_versions(connection, _VERSION_TABLES[kind], versions.first_changes)

@@ -14,6 +14,7 @@ from berth.events.types import (
     Checkpoint,
     Decided,
     Event,
+    EvictionFinished,
     Removed,
     Synced,
     decode_events,
@@ -72,6 +73,7 @@ class Rows:
         self.batches: list[tuple[Any, ...]] = []
         self.attempts: list[tuple[Any, ...]] = []
         self.binds: list[tuple[Any, ...]] = []
+        self.evictions: list[tuple[Any, ...]] = []
         self.versions = {"Node": Versions(), "Pod": Versions()}
         self.pods_listed = False
         """Every pod's state is known, so the binds that a gap left pending can be settled."""
@@ -79,16 +81,17 @@ class Rows:
         """Decisions from before a gap whose bind result the log is yet to give."""
 
     def add(self, batch: Batch, *, objects: bool = True) -> None:
-        events = storable_events(batch)
-        is_checkpoint = any(isinstance(event, Checkpoint) for event in events)
+        is_checkpoint = batch.is_checkpoint
         self.batches.append(
             (self.log, batch.sequence, batch.time, batch.subject, is_checkpoint, batch.body)
         )
-        for event in events:
+        for event in () if is_checkpoint else storable_events(batch):
             if isinstance(event, Decided):
                 self._add_attempt(event, batch)
             elif isinstance(event, BindFinished):
                 self._add_bind(event)
+            elif isinstance(event, EvictionFinished) and event.result == "deleted":
+                self._add_eviction(event)
             elif objects:
                 self._add_fact(event, batch)
 
@@ -133,6 +136,11 @@ class Rows:
         self.binds.append(
             (self.last_ordinal, event.decision_id, event.time, event.result, event.message)
         )
+
+    def _add_eviction(self, event: EvictionFinished) -> None:
+        self.last_ordinal += 1
+        victim = msgspec.structs.astuple(event.victim)
+        self.evictions.append((self.last_ordinal, event.decision_id, event.time, *victim))
 
 
 def storable_events(batch: Batch) -> list[Event]:

@@ -1,8 +1,8 @@
 """The tables. The migrations create them, and the views `decisions` and `events` over them.
 
-Decisions and bind results are only ever appended. Each takes the next *ordinal*, which the one
-writer counts in `progress`: ordinals follow commit order, so a reader can tail them. There are no
-foreign keys and no unique keys but the primary ones, so that old rows can go a range at a time.
+Decisions, bind results and evictions are only ever appended. Each takes the next *ordinal*, which
+the one writer counts in `progress`: ordinals follow commit order, so a reader can tail them. There
+are no foreign keys and no unique keys but the primary ones, so old rows can go a range at a time.
 """
 
 from typing import Any
@@ -136,6 +136,20 @@ binds = Table(
     PrimaryKeyConstraint("ordinal"),
     Index("binds_decision", "decision"),
 )
+
+evictions = Table(
+    "evictions",
+    metadata,
+    _column("ordinal", BigInteger),
+    _column("decision", _ID),
+    _column("time", TIME),
+    _column("namespace", Text),
+    _column("pod", Text),
+    _column("pod_uid", Text),
+    PrimaryKeyConstraint("ordinal"),
+    Index("evictions_decision", "decision"),
+)
+"""A victim that was deleted. A binder that takes over may report one again."""
 
 node_versions = _versions(
     "node_versions", "name", _column("name", Text), _column("unschedulable", Boolean)

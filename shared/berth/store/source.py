@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, Select, Text, cast, exists, func, select, true, tuple_
+from sqlalchemy import ColumnElement, Row, Text, cast, exists, func, select, true, tuple_
 
 from berth.events.batch import Batch
 from berth.model.decision import BindState, Decision
@@ -25,11 +25,10 @@ from berth.past.source import (
 )
 from berth.past.workloads import Workload
 from berth.store.database import BlockingDatabase
-from berth.store.history import DOCUMENT, conditions
+from berth.store.history import DOCUMENT, Query, conditions
 from berth.store.schema import attempts, batches, binds, gaps, pod_versions
 
-_BATCHES_PER_READ = 200
-_Query = Select[*tuple[Any, ...]]
+_BATCHES_PER_READ = 100
 
 
 class PostgresSource(Source):
@@ -138,13 +137,13 @@ class PostgresSource(Source):
         return list({version.pod.uid: version for version in _decode_versions(rows)}.values())
 
 
-def _batches(through: Place) -> _Query:
+def _batches(through: Place) -> Query:
     b = batches.c
     query = select(b.sequence, b.subject, b.time, b.body)
     return query.where(b.log == through.log, b.sequence <= through.sequence)
 
 
-def _recorded() -> _Query:
+def _recorded() -> Query:
     a, b = attempts.c, binds.c
     results = select(b.result, b.time, b.message).where(b.decision == a.id)
     latest = results.order_by(b.ordinal.desc()).limit(1).lateral()
@@ -157,7 +156,7 @@ def _decode_recorded(row: Row[*tuple[Any, ...]]) -> Recorded:
     return Recorded(decision, Place(row.log, row.sequence), bind, row.time, row.message or "")
 
 
-def _versions() -> _Query:
+def _versions() -> Query:
     p = pod_versions.c
     return select(cast(p.object, Text), p.valid_from, p.valid_to)
 

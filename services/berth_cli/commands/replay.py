@@ -1,0 +1,74 @@
+"""`berth replay`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from berth.model.config import Config
+from berth.past.findings import Finding
+from berth.past.progress import Progress
+from berth.past.source import DecisionFilter
+from berth_cli.decision_filters import filter_options
+from berth_cli.decision_table import printable
+from berth_cli.options import option, output_option, server_option
+from berth_cli.past_options import from_option, showing_progress
+from berth_cli.remote import Remote
+from berth_cli.replay_report import print_findings
+
+EXIT_DIFFERENT = 1
+
+
+@click.command(short_help="Recompute stored decisions, or try another configuration on them.")
+@filter_options
+@option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Judge each decision under this configuration instead.",
+)
+@from_option
+@output_option
+@server_option
+def replay(
+    server: str, output: str, export_file: Path | None, config: Path | None, **filters: Any
+) -> None:
+    """Recompute stored decisions from the facts that they rested on. Exits with 1 if any differs.
+
+    With --config, list the pods that would move, become Pending or now fit, and the plugin that
+    makes the difference. Each decision is judged alone, on the cluster as it really was.
+
+    \b
+    berth replay --since 2h
+    berth replay --config examples/pack-tightly.yaml
+    berth replay --from incident.berth
+    """
+    wanted = DecisionFilter(**filters).with_pod_split()
+    other = _read_config(config) if config else None
+    if export_file:
+        found = _from_file(export_file, wanted, other)
+    else:
+        found = Remote(server).stream("/v1/replay", Finding, {"config": other}, **wanted._asdict())
+    summary = print_findings(showing_progress(found), output, config)
+    if summary.different:
+        click.get_current_context().exit(EXIT_DIFFERENT)
+
+
+def _read_config(path: Path) -> Config:
+    from berth.config import read_config
+
+    config, notes = read_config(path)
+    for note in notes:
+        click.echo(printable(f"note: {note}"), err=True)
+    return config
+
+
+def _from_file(
+    path: Path, wanted: DecisionFilter, config: Config | None
+) -> Iterator[Finding | Progress]:
+    from berth.past import replay as replaying
+    from berth.past.export_file import ExportFile
+
+    source = ExportFile(path)
+    return replaying.replay(source, source.within_range(wanted), config)

@@ -1,0 +1,132 @@
+"""What `berth replay` prints: findings on standard output, and the verdict on standard error."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+import click
+import msgspec
+
+from berth.errors import UnavailableError
+from berth.past.findings import Change, Difference, Effect, Finding, Summary, Unwatched
+from berth_cli.decision_table import TIME_HEADER, Table, clock, print_json, printable
+
+_ROWS_MAX = 50
+_STRETCHES_MAX = 10
+_MISMATCHES_MAX = 3
+_EFFECTS: dict[Effect, str] = {
+    "moves": "move",
+    "becomes-pending": "become Pending",
+    "now-fits": "now fit",
+    "preempts-otherwise": "preempt otherwise",
+}
+
+
+def print_findings(findings: Iterable[Finding], output: str, config: Path | None) -> Summary:
+    rows: list[Change | Difference] = []
+    stretches: list[Unwatched] = []
+    plugins: Counter[str] = Counter()
+    summary = None
+    for finding in findings:
+        if output == "json":
+            print_json(finding)
+        if isinstance(finding, Summary):
+            summary = finding
+        elif isinstance(finding, Unwatched):
+            stretches.append(finding)
+        elif output == "table" and len(rows) < _ROWS_MAX:
+            rows.append(finding)
+        if isinstance(finding, Change) and finding.plugin:
+            plugins[finding.plugin] += 1
+    if summary is None:
+        raise UnavailableError("the replay ended without its summary")
+    _print_rows(rows)
+    if rows and summary.different > len(rows):
+        _tell([f"These are the first {len(rows)}; -o json lists all."])
+    _tell(f"note: {note}" for note in _notes(summary, stretches))
+    _tell(_verdict(summary, config, plugins))
+    return summary
+
+
+def _print_rows(rows: list[Change | Difference]) -> None:
+    if changes := [_change_cells(row) for row in rows if isinstance(row, Change)]:
+        Table((TIME_HEADER, "POD", "CHANGE", "WAS", "NOW", "PLUGIN", "WHY")).print(changes)
+    if differences := [_difference_cells(row) for row in rows if isinstance(row, Difference)]:
+        Table((TIME_HEADER, "POD", "DIFFERENCE")).print(differences)
+
+
+def _change_cells(change: Change) -> tuple[str, ...]:
+    named = (name or "-" for name in (change.recorded_node, change.node, change.plugin))
+    return clock(change.time), str(change.pod), change.effect, *named, change.why
+
+
+def _difference_cells(difference: Difference) -> tuple[str, ...]:
+    shown = [
+        f"{each.field} was {_value(each.recorded)}, now {_value(each.recomputed)}"
+        for each in difference.mismatches[:_MISMATCHES_MAX]
+    ]
+    if more := len(difference.mismatches) - len(shown):
+        shown.append(f"{more} more")
+    return clock(difference.time), str(difference.pod), "; ".join(shown)
+
+
+def _value(value: object) -> str:
+    match msgspec.to_builtins(value):
+        case None | [] | ():
+            return "none"
+        case {"namespace": namespace, "name": name}:
+            return f"{namespace}/{name}"
+        case [*items]:
+            return f"[{', '.join(map(_value, items))}]"
+        case dict(fields):
+            return f"[{', '.join(f'{key}: {item}' for key, item in fields.items())}]"
+        case plain:
+            return str(plain)
+
+
+def _notes(summary: Summary, stretches: list[Unwatched]) -> Iterator[str]:
+    for stretch in stretches[:_STRETCHES_MAX]:
+        between = f"{_when(stretch.began, 'an unknown time')} and {_when(stretch.ended, 'the end')}"
+        yield f"Berth was not watching at some point between {between}: {stretch.reason}"
+    if len(stretches) > _STRETCHES_MAX:
+        yield f"there are {len(stretches):,} such stretches; -o json lists all"
+    for version, count in summary.other_engine_versions.items():
+        yield (
+            f"engine version {version} made {_decisions(count)} and this is version "
+            f"{summary.engine_version}, so they may differ"
+        )
+    if summary.not_replayed:
+        left_out = _decisions(summary.not_replayed)
+        yield f"{left_out} could not be replayed, because facts are missing from the history"
+    yield from summary.notes
+
+
+def _verdict(summary: Summary, config: Path | None, plugins: Counter[str]) -> Iterator[str]:
+    between = f"from {clock(summary.since)} to {clock(summary.until)} UTC"
+    replayed = f"{_decisions(summary.replayed)} {between}"
+    if not summary.replayed:
+        yield f"No decisions match {between}."
+    elif config is None:
+        result = f"{summary.different:,} different" if summary.different else "no difference"
+        yield f"Replayed {replayed}: {result}."
+    else:
+        effects = [
+            f"{summary.effects[e]:,} {text}" for e, text in _EFFECTS.items() if e in summary.effects
+        ]
+        yield f"Judged {replayed} under {config}: {', '.join(effects) or 'no change'}."
+    if plugins:
+        yield f"By plugin: {', '.join(f'{name} {n:,}' for name, n in plugins.most_common())}."
+
+
+def _when(time: datetime | None, otherwise: str) -> str:
+    return clock(time) if time else otherwise
+
+
+def _decisions(count: int) -> str:
+    return f"{count:,} decision{'s' * (count != 1)}"
+
+
+def _tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(printable(line), err=True)

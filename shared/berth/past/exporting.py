@@ -1,0 +1,58 @@
+"""Writes a range of the history as an export file."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from berth.errors import InputError
+from berth.events.batch import Batch
+from berth.past.export_format import Packer, RunEntry
+from berth.past.runs import Run, gaps_in, runs_over
+from berth.past.source import DecisionFilter, Place, Source
+from berth.past.times import overlap
+
+_BLOCK_BYTES = 2**20
+
+
+def export(source: Source, since: datetime | None, until: datetime | None) -> Iterator[bytes]:
+    span = overlap(source, since, until)
+    decisions = source.extent(DecisionFilter(since=since, until=span.last))
+    packer, entries = Packer(), list[RunEntry]()
+    for run in runs_over(source, span, decisions):
+        if not entries:
+            yield packer.begin()
+        checkpoint = run.start.batch
+        began = checkpoint.time if checkpoint else None
+        for batches in _in_blocks(_needed(source, run)):
+            began = began or batches[0].time
+            yield packer.block(run.last.log, batches)
+        entries.append(
+            RunEntry(checkpoint.sequence if checkpoint else 0, began or span.first, run.last)
+        )
+    if not entries:
+        raise InputError("that range lies in a gap of the history")
+    gaps = gaps_in(source, span)
+    yield packer.end(span._replace(first=max(span.first, entries[0].began)), since, gaps, entries)
+
+
+def _needed(source: Source, run: Run) -> Iterator[Batch]:
+    folded_through = Place(run.last.log, run.start.as_of.sequence)
+    # Only for its time: it tells since when the watcher has been silent.
+    if heard := source.last_batch("cluster", folded_through):
+        yield heard
+    checkpoint = run.start.batch.sequence if run.start.batch else 0
+    for batch in source.batches(folded_through.sequence, run.last, checkpoints=True):
+        if batch.subject != "decisions" or batch.sequence >= checkpoint:
+            yield batch
+
+
+def _in_blocks(batches: Iterator[Batch]) -> Iterator[list[Batch]]:
+    block: list[Batch] = []
+    size_bytes = 0
+    for batch in batches:
+        if block and (batch.is_checkpoint or block[0].is_checkpoint or size_bytes >= _BLOCK_BYTES):
+            yield block
+            block, size_bytes = [], 0
+        block.append(batch)
+        size_bytes += len(batch.body)
+    if block:
+        yield block

@@ -1,0 +1,47 @@
+"""Finds the stretches in which node-watcher was not following the cluster."""
+
+from collections.abc import Iterator
+
+from berth.events.batch import Batch
+from berth.events.types import Listing, Synced
+from berth.past.findings import Unwatched
+from berth.past.runs import Run
+from berth.past.source import Place, Source
+
+
+class Vigil:
+    """A watcher that stops logs nothing, so a stretch begins when it was last heard from."""
+
+    def __init__(self, source: Source, run: Run) -> None:
+        heard = source.last_batch("cluster", Place(run.last.log, run.start.as_of.sequence))
+        self._last_heard = heard.time if heard else None
+        checkpoint = run.start.checkpoint
+        self._unsynced = set(checkpoint.unsynced or ()) if checkpoint else set()
+        self._open = None
+        if self._unsynced:
+            self._open = Unwatched(None, None, "node-watcher was listing the cluster")
+
+    def follow(self, batch: Batch) -> Iterator[Unwatched]:
+        if batch.subject != "cluster":
+            return
+        if b'"listing.' in batch.body or b'"synced.' in batch.body:
+            for event in batch.events():
+                if isinstance(event, Listing):
+                    self._begin(event)
+                elif isinstance(event, Synced):
+                    self._unsynced.discard(event.kind)
+                    if self._open and not self._unsynced:
+                        yield Unwatched(self._open.began, batch.time, self._open.reason)
+                        self._open = None
+        self._last_heard = batch.time
+
+    def unfinished(self) -> list[Unwatched]:
+        return [self._open] if self._open else []
+
+    def _begin(self, listing: Listing) -> None:
+        self._unsynced.update(listing.kinds)
+        # A log's first listing interrupts nothing.
+        if self._last_heard and not self._open:
+            restarted = len(listing.kinds) > 1
+            what = "was down" if restarted else f"lost its watch of each {listing.kinds[0]}"
+            self._open = Unwatched(self._last_heard, None, f"node-watcher {what}, and listed again")

@@ -1,0 +1,164 @@
+# Every field of the model is set in at least one of these.
+kind: Node
+metadata: {name: n1, labels: {zone: a, odd: "null", number: "010"}}
+spec: {unschedulable: true, taints: [{key: k, value: v, effect: NoSchedule}, {key: j, effect: NoExecute}]}
+status:
+  allocatable: {cpu: 3500m, memory: 1000001, pods: 110, hugepages-2Mi: 1Gi, nvidia.com/gpu: 1024}
+  images: [{names: [a, "a:1"], sizeBytes: 5}]
+---
+kind: Pod
+metadata:
+  name: rules
+  generation: 3
+  creationTimestamp: 2026-01-01T00:00:00Z
+  labels: {app: web}
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true}]
+spec:
+  schedulerName: berth
+  priority: -4
+  preemptionPolicy: Never
+  schedulingGates: [{name: wait}]
+  resourceClaims: [{name: gpu}]
+  resources: {requests: {cpu: 2}}
+  containers:
+  - {image: a, ports: [{hostPort: 80}, {hostPort: 53, protocol: UDP, hostIP: 10.0.0.1}]}
+  tolerations: [{key: k, value: v, effect: NoSchedule}, {operator: Exists}]
+  nodeSelector: {zone: a, disk: ""}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+        - {}
+        - matchExpressions: [{key: number, operator: Gt, values: ["3"]}]
+          matchFields: [{key: metadata.name, operator: In, values: [n1]}]
+      preferredDuringSchedulingIgnoredDuringExecution:
+      - {weight: 5, preference: {matchExpressions: [{key: zone, operator: Exists}]}}
+    podAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+      - {topologyKey: zone, labelSelector: {}, namespaceSelector: {}}
+      - {topologyKey: zone}
+      preferredDuringSchedulingIgnoredDuringExecution:
+      - {weight: 3, podAffinityTerm: {topologyKey: zone, namespaces: [b, a], labelSelector: {}}}
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+      - topologyKey: zone
+        labelSelector: {matchLabels: {b: x}, matchExpressions: [{key: a, operator: In, values: [y]}]}
+      preferredDuringSchedulingIgnoredDuringExecution:
+      - {weight: 7, podAffinityTerm: {topologyKey: zone, labelSelector: {matchLabels: {app: web}}}}
+  topologySpreadConstraints:
+  - {topologyKey: zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+  - topologyKey: zone
+    maxSkew: 2
+    whenUnsatisfiable: DoNotSchedule
+    labelSelector: {}
+    matchLabelKeys: [app]
+    minDomains: 3
+    nodeAffinityPolicy: Ignore
+    nodeTaintsPolicy: Honor
+---
+kind: Pod
+metadata: {name: disks, deletionTimestamp: 2026-01-01T00:00:00Z}
+spec:
+  nodeName: n1
+  containers: [{image: a, resources: {limits: {cpu: 1}}}]
+  volumes:
+  - {name: a, persistentVolumeClaim: {claimName: bound}}
+  - {name: b, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: zonal}}}}
+  - {name: c, awsElasticBlockStore: {volumeID: "aws://zone/vol-1"}}
+  - {name: d, gcePersistentDisk: {pdName: pd, readOnly: true}}
+  - {name: e, iscsi: {iqn: "iqn.x:y", readOnly: true}}
+  - {name: f, rbd: {monitors: ["m1:1", "m2:1"], image: i}}
+  - {name: g, azureDisk: {diskURI: /subscriptions/s/disks/d}}
+  - {name: h, cinder: {volumeID: c}}
+  - {name: i, portworxVolume: {volumeID: p}}
+status: {phase: Running, startTime: 2026-01-01T00:00:00Z}
+---
+{kind: Namespace, metadata: {name: default, labels: {team: a}}}
+---
+{kind: Service, metadata: {name: web}, spec: {selector: {app: web}}}
+---
+{kind: Service, metadata: {name: external}}
+---
+kind: ReplicationController
+metadata: {name: old}
+spec: {replicas: 1, selector: {app: old}, template: {spec: {containers: [{image: a}]}}}
+---
+kind: ReplicaSet
+metadata: {name: web}
+spec: {replicas: 2, selector: {matchLabels: {app: web}}, template: {spec: {containers: [{image: a}]}}}
+---
+kind: StatefulSet
+metadata: {name: db}
+spec: {replicas: 1, selector: {matchLabels: {app: db}}, template: {spec: {containers: [{image: a}]}}}
+---
+kind: PodDisruptionBudget
+metadata: {name: web}
+spec: {selector: {matchLabels: {app: web}}}
+status: {disruptionsAllowed: 2, disruptedPods: {rules: 2026-01-01T00:00:00Z}}
+---
+{kind: PodDisruptionBudget, metadata: {name: strict}, spec: {selector: {}, minAvailable: 9}}
+---
+kind: PersistentVolumeClaim
+metadata: {name: bound}
+spec:
+  volumeName: csi
+  accessModes: [ReadWriteOnce]
+  volumeMode: Block
+  volumeAttributesClassName: fast
+  resources: {requests: {storage: 1Gi}}
+---
+kind: PersistentVolumeClaim
+metadata:
+  name: waiting
+  creationTimestamp: 2026-01-01T00:00:00Z
+  deletionTimestamp: 2026-01-01T00:00:00Z
+  annotations: {volume.kubernetes.io/selected-node: n1}
+spec: {storageClassName: plain, selector: {matchLabels: {a: b}}}
+status: {phase: Lost}
+---
+kind: PersistentVolume
+metadata: {name: csi}
+spec:
+  capacity: {storage: 2Gi}
+  accessModes: [ReadWriteOnce]
+  volumeMode: Block
+  volumeAttributesClassName: fast
+  csi: {driver: d, volumeHandle: h}
+  nodeAffinity:
+    required:
+      nodeSelectorTerms:
+      - matchExpressions: [{key: zone, operator: In, values: [a, b]}]
+      - matchFields: [{key: metadata.name, operator: In, values: [n1]}]
+---
+kind: PersistentVolume
+metadata:
+  name: in-tree
+  deletionTimestamp: 2026-01-01T00:00:00Z
+  labels: {topology.kubernetes.io/zone: eu-a__eu-b}
+spec: {storageClassName: plain, gcePersistentDisk: {pdName: pd}}
+---
+{kind: PersistentVolume, metadata: {name: nowhere}, spec: {nodeAffinity: {required: {}}}}
+---
+kind: StorageClass
+metadata: {name: zonal}
+provisioner: kubernetes.io/aws-ebs
+volumeBindingMode: WaitForFirstConsumer
+allowedTopologies: [{matchLabelExpressions: [{key: zone, values: [a]}]}]
+---
+{kind: StorageClass, metadata: {name: plain}, provisioner: d}
+---
+{kind: StorageClass, metadata: {name: nowhere}, provisioner: d, allowedTopologies: [{}]}
+---
+kind: CSINode
+metadata: {name: n1, annotations: {storage.alpha.kubernetes.io/migrated-plugins: "a,b"}}
+spec: {drivers: [{name: d, allocatable: {count: 0}}]}
+---
+{kind: CSIDriver, metadata: {name: d}, spec: {storageCapacity: true}}
+---
+{kind: CSIStorageCapacity, metadata: {name: c}, storageClassName: zonal, nodeTopology: {}, capacity: 1Ti}
+---
+{kind: CSIStorageCapacity, metadata: {name: nowhere}, storageClassName: zonal}
+---
+kind: VolumeAttachment
+metadata: {name: a}
+spec: {nodeName: n1, attacher: d, source: {persistentVolumeName: csi}}

@@ -1,0 +1,113 @@
+"""Postgres and an export file give the same answers."""
+
+from datetime import timedelta
+
+import pytest
+
+from berth.errors import InputError
+from berth.events.types import BindFinished
+from berth.past.recompute import recompute
+from berth.past.source import LOG_LOST, DecisionFilter
+from berth.past.state import state_at, state_before
+from berth.past.times import stamp
+from berth.past.workloads import Workload
+from tests.builders import node, pod, read
+from tests.past.rig import Story
+
+
+def owned(name, kind, owner, **labels):
+    manifest = pod(name, labels=labels)
+    manifest["metadata"]["ownerReferences"] = [{"kind": kind, "name": owner, "controller": True}]
+    return manifest
+
+
+def test_a_decision_rests_on_its_as_of_though_facts_and_a_checkpoint_overtook_it(
+    database_url, source
+):
+    story = Story(node("small", "1"), pod("a", "1"), pod("b", "2"), pod("c", "2"))
+    before_checkpoint = story.decide("a")
+    story.change(node("large", "8"))
+    story.checkpoint()
+    unaware = story.decide("b")
+    story.catch_up()
+    aware = story.decide("c")
+    story.store(database_url)
+    assert (unaware.node, aware.node) == (None, "large")
+    for decision in (before_checkpoint, unaware, aware):
+        assert recompute(*state_before(source(), decision.id)) == decision
+
+
+def test_the_state_at_a_time_holds_what_was_logged_by_then(database_url, source):
+    story = Story(node("a"))
+    times = {story.time: {"a"}}
+    story.change(node("b"))
+    story.checkpoint()
+    times[story.time] = {"a", "b"}
+    story.remove("Node", "a")
+    times[story.time] = times[None] = {"b"}
+    story.store(database_url)
+    assert {time: set(state_at(source(), time).ledger.nodes) for time in times} == times
+
+
+def test_a_time_outside_the_history_or_in_a_gap_gets_the_range(database_url, source):
+    old, new = Story(node("a"), hours_ago=3), Story(node("b"))
+    old.store(database_url)
+    new.store(database_url, log=2, after_gap=LOG_LOST)
+    for days in (-1, 1):
+        with pytest.raises(InputError, match=f"which runs from {stamp(old.batches[0].time)} to"):
+            state_at(source(), old.time + timedelta(days))
+    with pytest.raises(InputError, match=f"gap of the history, from {stamp(old.time)} to .*lost"):
+        state_at(source(), old.time + timedelta(minutes=1))
+    assert set(state_at(source(), old.time).ledger.nodes) == {"a"}
+    assert set(state_at(source(), new.time).ledger.nodes) == {"b"}
+
+
+def test_decisions_are_found_by_id_and_by_filter_with_their_binds(database_url, source):
+    story = Story(node("n", "2"))
+    bound, waiting, refused = (story.place(pod(name, "1")) for name in "abc")
+    story.append("binds", BindFinished(bound.id, "a", story.time, "bound"))
+    story.store(database_url)
+    past = source()
+    found = [(each.decision, each.bind) for each in past.decisions(DecisionFilter(), 10)]
+    assert found == [(refused, None), (waiting, "pending"), (bound, "bound")]
+    assert past.decisions(DecisionFilter(node="n"), 1) == [past.decision(waiting.id)]
+    assert past.extent(DecisionFilter(since=waiting.time)).total == 2
+    assert past.extent(DecisionFilter(pod="nobody")) is None
+    assert past.decision("no id") is None
+
+
+def test_a_deleted_pod_and_its_namesake_are_both_known(database_url, source):
+    story = Story(pod("web"))
+    story.change(pod("web", nodeName="n"))
+    story.remove("Pod", "web")
+    deleted = story.time
+    again = pod("web")
+    again["metadata"]["uid"] = "second"
+    story.change(again)
+    story.store(database_url)
+    past = source()
+    found = [(each.pod.uid, each.pod.node, each.valid_to) for each in past.pods("default", "web")]
+    assert found == [("second", None, None), ("web", "n", deleted)]
+    assert [each.pod.node for each in past.versions(read(pod("web")))] == [None, "n"]
+    assert past.pods("other", "web") == []
+    assert past.pod_names() == ["default/web"]
+
+
+def test_a_workload_has_its_own_pods_and_not_those_of_a_similar_name(database_url, source):
+    Story(
+        owned("old", "ReplicaSet", "web-1a", **{"pod-template-hash": "1a"}),
+        owned("new", "ReplicaSet", "web-2b", **{"pod-template-hash": "2b"}),
+        owned("bare", "ReplicaSet", "web-api"),
+        owned("nightly", "Job", "backup-29000000"),
+    ).store(database_url)
+    expected = {
+        Workload("Deployment", "web"): {"old", "new"},
+        Workload("ReplicaSet", "web-2b"): {"new"},
+        Workload("ReplicaSet", "web-api"): {"bare"},
+        Workload("CronJob", "backup"): {"nightly"},
+        Workload("Job", "backup-29000000"): {"nightly"},
+    }
+    past = source()
+    assert {w: {v.pod.name for v in past.pods_of("default", w)} for w in expected} == expected
+    names = [str(workload) for _, workload in past.workloads()]
+    assert names == ["CronJob/backup", "Deployment/web", "ReplicaSet/web-api"]
