@@ -1,6 +1,6 @@
 """From documents to model objects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from berth.files.documents import Document
@@ -28,17 +28,23 @@ class Manifests(NamedTuple):
     """For the user: what was skipped or assumed."""
 
 
-def read_manifests(documents: Iterable[Document]) -> Manifests:
-    """An InputError names the file, the object and the field."""
+def read_manifests(
+    documents: Iterable[Document], cluster_nodes: Sequence[Node] | None = None
+) -> Manifests:
+    """An InputError names the file, the object and the field.
+
+    With `cluster_nodes`, the files add to a cluster that has those nodes, and its own storage.
+    """
     notes = Notes()
     inventory = Inventory(documents, notes)
-    reader = _Reader(inventory, notes)
+    reader = _Reader(inventory, notes, in_cluster=cluster_nodes is not None)
     given = {
         identity: reader.read(manifest)
         for identity, manifest in inventory.manifests.items()
         if manifest.kind in KINDS
     }
     nodes = [item for item in given.values() if isinstance(item, Node)]
+    nodes += cluster_nodes or ()
     pods = [item for item in given.values() if isinstance(item, Pod)]
     controllers = Controllers(inventory, nodes, pods, notes)
     objects = []
@@ -80,9 +86,9 @@ def _note_likely_mistakes(nodes: list[Node], pods: list[Pod], notes: Notes) -> N
 class _Reader:
     """Reads an object with the defaults that a cluster would give it."""
 
-    def __init__(self, inventory: Inventory, notes: Notes) -> None:
+    def __init__(self, inventory: Inventory, notes: Notes, *, in_cluster: bool) -> None:
         self._admission = Admission(inventory, notes)
-        self.storage = storage.Storage(inventory, notes)
+        self.storage = storage.Storage(inventory, notes, in_cluster=in_cluster)
 
     def read(self, manifest: Manifest) -> AnyObject:
         content = self._defaulted(manifest)

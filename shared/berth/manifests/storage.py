@@ -17,11 +17,12 @@ _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
 class Storage:
-    def __init__(self, inventory: Inventory, notes: Notes) -> None:
+    def __init__(self, inventory: Inventory, notes: Notes, *, in_cluster: bool) -> None:
         self._notes = notes
         self.new_claims: set[str] = set()
         """Keys of the claims read so far that no cluster has seen."""
-        self._described = any(kind in _STORAGE_KINDS for kind, _, _ in inventory.manifests)
+        kinds = (kind for kind, _, _ in inventory.manifests)
+        self._described = in_cluster or any(kind in _STORAGE_KINDS for kind in kinds)
         defaults = [
             (str(manifest.metadata.creation_timestamp or ""), manifest.metadata.name)
             for manifest in inventory.of_kind("StorageClass")
