@@ -12,7 +12,7 @@ from litestar.openapi.plugins import JsonRenderPlugin
 
 from berth.client.types import Problem
 from berth.errors import InputError, UnavailableError
-from berth_api import cluster, decisions, events, feeds, page, past, probes, report
+from berth_api import cluster, decisions, events, feeds, page, past, probes, questions, report
 from berth_api.backend import Backend
 from berth_api.parameters import decision_filter
 
@@ -29,6 +29,7 @@ def create_app(backend: Backend) -> Litestar:
             *past.ROUTES,
             *page.ROUTES,
             *probes.ROUTES,
+            *questions.ROUTES,
             *report.ROUTES,
             openapi,
         ],

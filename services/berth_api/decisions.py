@@ -36,6 +36,10 @@ async def list_decisions(
 @get("/v1/decisions/{id:str}")
 async def get_decision(backend: NamedDependency[Backend], id: FromPath[str]) -> StoredDecision:
     """One stored decision."""
+    return await find_decision(backend, id)
+
+
+async def find_decision(backend: Backend, id: str) -> StoredDecision:
     try:
         canonical = str(UUID(id))
     except ValueError:

@@ -103,6 +103,21 @@ class Milestone(Struct, frozen=True):
     detail: str = ""
 
 
+class Member(Struct, frozen=True):
+    name: str
+    state: str
+    """Such as "Pending" or "Running"."""
+    node: str | None
+
+
+class WorkloadPods(Struct, frozen=True):
+    """The workload that was asked about. The explanation is that of its first pod."""
+
+    summary: str
+    pods: tuple[Member, ...]
+    """Those that wait come first."""
+
+
 class Explanation(Struct, frozen=True, kw_only=True):
     answer: str
     """One or two plain sentences."""
@@ -137,5 +152,6 @@ class Explanation(Struct, frozen=True, kw_only=True):
     """Each node that passes and its total, best first. The total is None if it was not scored."""
     node: NodeVerdict | None = None
     """The node that was asked about, in full."""
+    workload: WorkloadPods | None = None
     notes: tuple[str, ...] = ()
     """Whatever else the reader should know, as sentences."""

@@ -1,0 +1,70 @@
+"""/v1/why, /v1/decisions/{id}/explain, /v1/fit and /v1/drain. None of them changes anything."""
+
+from datetime import datetime
+from typing import Annotated
+
+from litestar import Response, get, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath, FromQuery, QueryParameter
+
+from berth.client.times import parse_time
+from berth.explain.answer import Explanation
+from berth.questions import what_if
+from berth.questions.requests import DrainRequest, FitRequest
+from berth.questions.why import why, why_decided
+from berth.whatif.answer import Drain, Fit
+from berth_api.backend import Backend
+from berth_api.decisions import find_decision
+from berth_api.parameters import TIME_FORMS, check_only
+from berth_api.workers import AnyRequest
+
+At = Annotated[str | None, QueryParameter(description=f"By default, now. {TIME_FORMS}")]
+Node = Annotated[str | None, QueryParameter(description="A node whose verdict to give in full.")]
+
+
+@get("/v1/decisions/{id:str}/explain")
+async def explain_decision(
+    request: AnyRequest, backend: NamedDependency[Backend], id: FromPath[str], node: Node = None
+) -> Response[Explanation]:
+    """Each node's verdict, on the cluster that the decision rested on."""
+    check_only(request, "node")
+    decision = await find_decision(backend, id)
+    return await backend.workers.answer(request, why_decided, decision.id, node or None)
+
+
+@get("/v1/why")
+async def explain_pod(
+    request: AnyRequest,
+    backend: NamedDependency[Backend],
+    pod: Annotated[str, QueryParameter(description="[NAMESPACE/]POD or [NAMESPACE/]KIND/NAME.")],
+    namespace: FromQuery[str | None] = None,
+    node: Node = None,
+) -> Response[Explanation]:
+    """Why a pod is where it is. One that still waits is judged on the cluster as it is now."""
+    check_only(request, "pod", "namespace", "node")
+    return await backend.workers.answer(request, why, pod, namespace or None, node or None)
+
+
+@post("/v1/fit", status_code=200)
+async def try_fit(
+    request: AnyRequest, backend: NamedDependency[Backend], data: FitRequest, at: At = None
+) -> Response[Fit]:
+    """Whether some objects' pods would fit, and how many more replicas would."""
+    check_only(request, "at")
+    return await backend.workers.answer(request, what_if.fit, data, _time(at))
+
+
+@post("/v1/drain", status_code=200)
+async def try_drain(
+    request: AnyRequest, backend: NamedDependency[Backend], data: DrainRequest, at: At = None
+) -> Response[Drain]:
+    """Where the pods of some nodes would go."""
+    check_only(request, "at")
+    return await backend.workers.answer(request, what_if.drain, data, _time(at))
+
+
+def _time(at: str | None) -> datetime | None:
+    return parse_time(at, "at") if at else None
+
+
+ROUTES = (explain_decision, explain_pod, try_fit, try_drain)

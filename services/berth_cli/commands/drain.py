@@ -1,0 +1,50 @@
+"""`berth drain`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from berth.model.config import Config
+from berth.questions.requests import DrainRequest
+from berth.whatif.answer import Drain
+from berth_cli.decision_table import print_json
+from berth_cli.options import option
+from berth_cli.remote import Remote
+from berth_cli.what_if_options import EXIT_NO, what_if_options
+from berth_cli.what_if_report import print_drain
+
+
+@click.command(short_help="Say where the pods of some nodes would go. Evicts nothing.")
+@click.argument("nodes", nargs=-1, metavar="[NODE]...")
+@option("-l", "--selector", metavar="LABELS", help="Also the nodes with these labels.")
+@what_if_options
+def drain(
+    nodes: tuple[str, ...],
+    selector: str | None,
+    at: datetime | None,
+    config: Config | None,
+    export_file: Path | None,
+    output: str,
+    server: str,
+) -> None:
+    """Say where the pods of some nodes would go, and which disruption budgets object.
+
+    Nothing is cordoned or evicted. Exits with status 1 if a pod would be stranded, or a budget
+    would block the drain.
+
+    \b
+    berth drain n7 n8
+    berth drain -l topology.kubernetes.io/zone=zone-a
+    """
+    request = DrainRequest(list(nodes), selector, config)
+    if export_file:
+        from berth.past.export_file import ExportFile
+        from berth.questions import what_if
+
+        found = what_if.drain(ExportFile(export_file), request, at)
+    else:
+        found = Remote(server).ask("/v1/drain", Drain, request, at=at)
+    (print_json if output == "json" else print_drain)(found)
+    if not found.drains:
+        click.get_current_context().exit(EXIT_NO)

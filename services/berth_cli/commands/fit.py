@@ -1,0 +1,55 @@
+"""`berth fit`."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from berth.files.sources import read_documents
+from berth.model.config import Config
+from berth.questions.requests import FileObject, FitRequest
+from berth.whatif.answer import Fit
+from berth_cli.decision_table import print_json
+from berth_cli.remote import Remote
+from berth_cli.what_if_options import EXIT_NO, what_if_options
+from berth_cli.what_if_report import print_fit
+
+_PRIVATE = ("Secret", "ConfigMap")
+
+
+@click.command(short_help="Say whether a manifest fits, and how many more replicas would.")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@what_if_options
+def fit(
+    files: tuple[str, ...],
+    at: datetime | None,
+    config: Config | None,
+    export_file: Path | None,
+    output: str,
+    server: str,
+) -> None:
+    """Say whether a manifest fits, how many more replicas would, and what runs out first.
+
+    Each FILE is YAML or JSON, a folder of them, or - for standard input. Nothing is written to
+    the cluster. Exits with status 1 if any pod does not fit.
+
+    \b
+    berth fit web.yaml
+    helm template ./chart | berth fit - --at 2d
+    """
+    # Only its kind is needed of a Secret or a ConfigMap, for the note that it was skipped.
+    documents = [
+        FileObject({"kind": each.kind} if each.kind in _PRIVATE else each.content, each.where)
+        for each in read_documents(files)
+    ]
+    request = FitRequest(documents, config)
+    if export_file:
+        from berth.past.export_file import ExportFile
+        from berth.questions import what_if
+
+        found = what_if.fit(ExportFile(export_file), request, at)
+    else:
+        found = Remote(server).ask("/v1/fit", Fit, request, at=at)
+    (print_json if output == "json" else print_fit)(found)
+    if not found.fits:
+        click.get_current_context().exit(EXIT_NO)

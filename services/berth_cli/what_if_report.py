@@ -1,0 +1,95 @@
+"""The answers of `berth fit` and `berth drain` for the terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from berth.explain.words import clock, counted, listed
+from berth.whatif.answer import Drain, Fit, Move, Obstacle, WorkloadFit
+from berth_cli.layout import print_answer, print_notes, print_section
+
+_MOVES_SHOWN = 25
+_STRANDED_SHOWN = 10
+
+
+def print_fit(found: Fit) -> None:
+    print_answer(found.answer)
+    header = ["WORKLOAD", "FIT", "MORE", "NODES"]
+    rows = [header, *map(_workload_row, found.workloads)]
+    print_section(f"As of {clock(found.as_of)}", rows, right=[1, 2])
+    print_section(
+        "What runs out first",
+        (
+            [
+                each.workload,
+                listed([f"{x.cause} on {counted(x.nodes, 'node')}" for x in each.limits]),
+            ]
+            for each in found.workloads
+            if each.limits
+        ),
+    )
+    for each in found.workloads:
+        if each.obstacle:
+            print_section(f"Why no further pod of {each.workload} fits", _why(each.obstacle))
+    print_notes(found.notes)
+
+
+def _workload_row(found: WorkloadFit) -> list[str]:
+    more = "-" if found.more is None else f"{found.more:,}{'+' * found.more_is_bound}"
+    nodes = [f"{node} ({n})" if n > 1 else node for node, n in found.nodes.items()]
+    return [found.workload, f"{found.placed:,} of {found.wanted:,}", more, listed(nodes) or "-"]
+
+
+def _why(obstacle: Obstacle) -> Iterator[list[str]]:
+    yield ["causes", obstacle.summary]
+    if near := obstacle.nearest:
+        yield ["nearest", f"{near.node}: {'; '.join(each.detail for each in near.failures)}"]
+    if change := obstacle.suggestion:
+        yield ["one change", f"{change.text}, and one more pod fits, on {change.node}"]
+    if obstacle.victims:
+        yield [
+            "preemption",
+            f"it would evict {listed(obstacle.victims)} from {obstacle.preempts_on}",
+        ]
+
+
+def print_drain(found: Drain) -> None:
+    print_answer(found.answer)
+    stranded = [move for move in found.moves if not move.node]
+    print_section("Stranded", _stranded(stranded))
+    print_section(
+        "Disruption budgets that object",
+        (
+            [
+                each.budget,
+                f"allows {each.allowed:,} of {counted(each.evictions, 'eviction')}",
+                "blocks the drain" if each.blocks else "the rest wait for replacements to be ready",
+            ]
+            for each in found.budgets
+        ),
+    )
+    moving = sorted((move for move in found.moves if move.node), key=lambda move: move.managed)
+    print_section(f"Moves, as of {clock(found.as_of)}", _moves(moving))
+    skipped = [f"DaemonSet and static pods stay: {listed(found.skipped)}"] if found.skipped else []
+    drained = [f"nodes: {listed(found.nodes, 6)}"] if len(found.nodes) > 1 else []
+    print_notes([*drained, *skipped, *found.notes])
+
+
+def _stranded(moves: Sequence[Move]) -> Iterator[list[str]]:
+    explained = [(move, move.obstacle) for move in moves if move.obstacle]
+    alike: dict[str, list[Move]] = {}
+    for move, obstacle in explained:
+        alike.setdefault(obstacle.summary, []).append(move)
+    shown = list(alike.values())[:_STRANDED_SHOWN]
+    for same in shown:
+        assert same[0].obstacle is not None
+        yield [listed([f"{m.pod}{'' if m.managed else ' (unmanaged)'}" for m in same])]
+        yield from (["", *row] for row in _why(same[0].obstacle))
+    if hidden := len(moves) - sum(map(len, shown)):
+        yield [f"and {hidden:,} more; -o json lists them all"]
+
+
+def _moves(moves: Sequence[Move]) -> Iterator[list[str]]:
+    for move in moves[:_MOVES_SHOWN]:
+        remark = "" if move.managed else "unmanaged: only if you recreate it"
+        yield [str(move.pod), move.source, f"-> {move.node}", remark]
+    if (hidden := len(moves) - _MOVES_SHOWN) > 0:
+        yield [f"and {hidden:,} more; -o json lists them all"]

@@ -1,0 +1,102 @@
+"""An explanation for the terminal. Its length does not grow with the cluster."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import click
+
+from berth.explain.answer import Comparison, Explanation, Group, WorkloadPods
+from berth.explain.words import clock, counted, listed
+from berth.model.decision import Decision
+from berth_cli.layout import failure_rows, print_answer, print_notes, print_section
+
+_PODS_SHOWN = 8
+_ATTEMPTS_SHOWN = 5
+_GROUPS_SHOWN = 8
+_REASONS_SHOWN = 3
+
+
+def print_explanation(found: Explanation) -> None:
+    if found.workload:
+        print_answer(found.workload.summary)
+    print_answer(found.answer)
+    if found.workload and len(found.workload.pods) > 1:
+        print_section("Pods", _members(found.workload))
+    print_section(f"Timeline of {found.pod} (UTC)", _timeline(found))
+    if found.node and found.node.failures:
+        print_section(f"Against {found.node.node}", (row[1:] for row in failure_rows(found.node)))
+    if found.comparison:
+        columns = range(1, len(found.comparison.others) + 2)
+        print_section("Scores, weighted", _scores(found.comparison), right=columns)
+    ruled_out = f"{found.evaluated - found.feasible:,} of {counted(found.evaluated, 'node')}"
+    when = f"as of {clock(found.as_of)}{' (the latest state)' * found.current}"
+    print_section(f"Ruled out: {ruled_out}, {when}", _groups(found.groups), right=[0])
+    if not found.refusal:
+        print_section("Nearest misses", (row for n in found.nearest for row in failure_rows(n)))
+    changes = [found.suggestion, *found.alternatives] if found.suggestion else []
+    print_section(
+        "Single changes that place it, each checked by running the engine",
+        ([change.text, f"-> {change.node}"] for change in changes),
+    )
+    print_notes(found.notes)
+    if found.node is None and found.evaluated > 1:
+        click.secho(f"\nFor any one node: berth why {found.pod} --node NAME", dim=True)
+
+
+def _members(workload: WorkloadPods) -> Iterator[list[str]]:
+    for member in workload.pods[:_PODS_SHOWN]:
+        yield [member.name, member.state, member.node or "-"]
+    if (hidden := len(workload.pods) - _PODS_SHOWN) > 0:
+        yield [f"and {hidden:,} more"]
+
+
+def _timeline(found: Explanation) -> Iterator[list[str]]:
+    shown = found.attempts[-_ATTEMPTS_SHOWN:]
+    hidden = found.attempt_count - len(shown)
+    entries: list[tuple[datetime, str, str]] = [(each.time, *_attempt(each)) for each in shown]
+    entries += [
+        (each.time, each.what.replace("-", " "), each.detail)
+        for each in found.milestones
+        if each.what != "decided"
+        and not (hidden and each.what == "bind-failed" and each.time < shown[0].time)
+    ]
+    for time, what, detail in sorted(entries, key=lambda entry: entry[0]):
+        if hidden and time == shown[0].time:
+            yield ["", "...", f"{counted(hidden, 'earlier attempt')}; `berth history` lists them"]
+            hidden = 0
+        yield [f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S.%f}"[:-3], what, detail]
+
+
+def _attempt(decision: Decision) -> tuple[str, str]:
+    if decision.outcome == "scheduled":
+        return "decided", f"{decision.node}; {decision.feasible:,} of {decision.evaluated:,} fit"
+    if decision.outcome != "unschedulable" or not decision.reasons:
+        return decision.outcome, decision.message
+    if decision.victims:
+        return "preempts", f"{listed(decision.victims)} on {decision.nominated}"
+    reasons = sorted(decision.reasons.items(), key=lambda item: -item[1])
+    return "unschedulable", listed([f"{n:,} {reason}" for reason, n in reasons], _REASONS_SHOWN)
+
+
+def _scores(comparison: Comparison) -> Iterator[list[str]]:
+    winner, others = comparison.winner, comparison.others
+
+    def row(name: str, own: int, theirs: list[int]) -> list[str]:
+        return [name, str(own), *(f"{n} ({n - own:+})" if n != own else "=" for n in theirs)]
+
+    yield ["", winner.node, *(other.node for other in others)]
+    for plugin, score in winner.scores.items():
+        yield row(plugin, score, [other.scores.get(plugin, 0) for other in others])
+    yield row("Total", winner.total, [other.total for other in others])
+
+
+def _groups(groups: tuple[Group, ...]) -> Iterator[list[str]]:
+    for group in groups[:_GROUPS_SHOWN]:
+        yield [f"{group.count:,}", " + ".join(group.causes)]
+        if group.example:
+            details = dict.fromkeys(failure.detail for failure in group.example.failures)
+            like = "" if group.count == 1 else "such as "
+            yield ["", f"  {like}{group.example.node}: {'; '.join(details)}"]
+    if rest := groups[_GROUPS_SHOWN:]:
+        total = sum(group.count for group in rest)
+        yield [f"{total:,}", f"in {counted(len(rest), 'smaller group')}; -o json has them all"]

@@ -1,0 +1,90 @@
+"""One pod before one engine, and what can be held against a node."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.engine.arrays import Mask, Numbers
+from berth.engine.engine import Engine
+from berth.engine.pipeline import Pipeline
+from berth.engine.table import NodeTable
+from berth.errors import InputError
+from berth.explain.replies import recorded_replies
+from berth.model.decision import Decision
+from berth.model.node import Node
+from berth.model.pod import Pod
+
+
+class Objection(NamedTuple):
+    """One cause for which one plugin rejects some nodes. The functions take one of their rows."""
+
+    cause: str
+    """A short phrase, the same for all of them."""
+    reason: str
+    nodes: Mask
+    detail: Callable[[int], str]
+    culprits: Callable[[int], Iterable[Pod]] | None = None
+    """The pods of which one's removal might be enough. None if no pod is in the way."""
+    distance: Numbers | float = 1
+    """How far a node is from passing. A broken rule counts 1."""
+    plugin: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    engine: Engine
+    pod: Pod
+    profile: str
+    now: datetime
+    recorded: Decision | None = None
+    """Its extender replies stand in for the extenders, which are never called."""
+
+    @property
+    def table(self) -> NodeTable:
+        return self.engine.cluster.table
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.engine.pipeline(self.profile)
+
+    def node(self, row: int) -> Node:
+        node = self.table.nodes[row]
+        assert node is not None
+        return node
+
+    def pods_on(self, row: int) -> Sequence[Pod]:
+        return list(self.table.pods_on[row].values())
+
+    def decide(self, pod: Pod, *, top: int | None = 1, preempt: bool = False) -> Decision:
+        """For this pod or a variant of it. The search for victims is slow, so it is a choice."""
+        pod = pod if preempt else replace(pod, may_preempt=False)
+        ask = recorded_replies(self.recorded) if self.recorded else None
+        return self.engine.decide(pod, "what-if", self.now, self.profile, top, ask).decision
+
+
+def profile_for(engine: Engine, name: str) -> str:
+    """The profile of that name, or else the first."""
+    config = engine.ledger.config
+    if config is None or not config.profiles:
+        raise InputError("Berth had no configuration yet at that time")
+    names = [profile.name for profile in config.profiles]
+    return name if name in names else names[0]
+
+
+@contextmanager
+def lifted(table: NodeTable, uid: str) -> Iterator[None]:
+    """With that pod off its node for a while, if it is on one."""
+    placed = table.placed.get(uid)
+    if placed is None:
+        yield
+        return
+    pod, node = placed[0], table.names[placed[1]]
+    table.unplace(uid)
+    try:
+        yield
+    finally:
+        table.place(pod, node)

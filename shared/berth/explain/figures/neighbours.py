@@ -1,0 +1,181 @@
+"""Other pods: those that a pod must be near, must avoid, is avoided by, or spreads among."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from berth.engine.arrays import Mask
+from berth.engine.groupings import by_label
+from berth.engine.node_matching import repelled_by_taints, selected_by
+from berth.engine.plugin import Plugin, Rejection
+from berth.engine.pod_matching import PodCounts
+from berth.explain.case import Case, Objection
+from berth.explain.words import counted, listed, selector_text, titles
+from berth.model.pod import Pod, PodAffinity, PodTerm, Spread
+from berth.model.selectors import selects
+
+_FAR = "node(s) didn't match pod affinity rules"
+_AVOIDS = "node(s) didn't match pod anti-affinity rules"
+_AVOIDED = "node(s) didn't satisfy existing pods anti-affinity rules"
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+def affinity(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[Objection]:
+    """The plugin gives a node one reason only, so it is asked about each rule by itself."""
+    own = case.pod.pod_affinity or PodAffinity()
+
+    def rejected(rules: PodAffinity, reason: str) -> Iterator[Mask]:
+        found = plugin.filter(replace(case.pod, pod_affinity=rules), case.engine.cluster)
+        return (each.nodes for each in found if each.reason == reason and each.nodes.any())
+
+    for nodes in rejected(PodAffinity(near=own.near), _FAR):
+        yield _far(case, own.near, nodes)
+    for term in dict.fromkeys(own.away_from):
+        for nodes in rejected(PodAffinity(away_from=(term,)), _AVOIDS):
+            yield _avoids(case, term, nodes)
+    for nodes in rejected(PodAffinity(), _AVOIDED):
+        yield _avoided(case, nodes)
+
+
+def _far(case: Case, terms: tuple[PodTerm, ...], nodes: Mask) -> Objection:
+    wanted = " and ".join(dict.fromkeys(selector_text(term.selector) for term in terms))
+
+    def detail(row: int) -> str:
+        labels = case.node(row).labels
+        if missing := [term.topology_key for term in terms if term.topology_key not in labels]:
+            return f"lacks the label {missing[0]}, by which it must be near a pod with {wanted}"
+        places = dict.fromkeys(_place(case, term.topology_key, row) for term in terms)
+        return f"needs a pod with {wanted} {' and '.join(places)}"
+
+    return Objection(f"no pod with {wanted} nearby", _FAR, nodes, detail)
+
+
+def _avoids(case: Case, term: PodTerm, nodes: Mask) -> Objection:
+    rivals = _pods_near(case, term.topology_key, lambda other: _covers(case, term, other))
+    shunned = selector_text(term.selector)
+
+    def detail(row: int) -> str:
+        place = _place(case, term.topology_key, row)
+        return f"must keep away from {titles(rivals(row))} ({shunned}) {place}"
+
+    return Objection(
+        f"anti-affinity to {shunned}", _AVOIDS, nodes, detail, lambda row: _if_alone(rivals(row))
+    )
+
+
+def _avoided(case: Case, nodes: Mask) -> Objection:
+    @cache
+    def by_domain() -> dict[str, dict[str | None, list[Pod]]]:
+        found: dict[str, dict[str | None, list[Pod]]] = {}
+        for other, row in case.table.placed.values():
+            if other.pod_affinity and (node := case.table.nodes[row]):
+                for term in other.pod_affinity.away_from:
+                    key = term.topology_key
+                    if key in node.labels and _covers(case, term, case.pod):
+                        found.setdefault(key, {}).setdefault(node.labels[key], []).append(other)
+        return found
+
+    def repellers(row: int) -> dict[str, list[Pod]]:
+        labels = case.node(row).labels
+        found = {key: pods.get(labels.get(key)) for key, pods in sorted(by_domain().items())}
+        return {key: pods for key, pods in found.items() if pods}
+
+    def detail(row: int) -> str:
+        places = [
+            f"{titles(pods)} {_place(case, key, row)}" for key, pods in repellers(row).items()
+        ]
+        return f"repelled by the anti-affinity of {listed(places)}"
+
+    def culprits(row: int) -> list[Pod]:
+        return _if_alone([pod for pods in repellers(row).values() for pod in pods])
+
+    return Objection("repelled by another pod", _AVOIDED, nodes, detail, culprits)
+
+
+def spread(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[Objection]:
+    hard = [constraint for constraint in case.pod.spread if constraint.hard]
+    keyed = case.table.present.copy()
+    for key in dict.fromkeys(constraint.topology_key for constraint in hard):
+        keyed &= by_label(case.table, key).has_value
+        yield _unlabelled(case, key)
+    for constraint in hard:
+        yield _skewed(case, constraint, keyed)
+
+
+def _unlabelled(case: Case, key: str) -> Objection:
+    return Objection(
+        f"no {key} label to spread by",
+        f"{_SKEWED} (missing required label)",
+        ~by_label(case.table, key).has_value,
+        lambda row: f"lacks the label {key}, by which the pod spreads",
+    )
+
+
+def _skewed(case: Case, constraint: Spread, keyed: Mask) -> Objection:
+    pod, table, key = case.pod, case.table, constraint.topology_key
+    eligible = keyed & selected_by(table, pod) if constraint.honor_affinity else keyed
+    eligible = eligible & ~repelled_by_taints(table, pod) if constraint.honor_taints else eligible
+
+    def is_sibling(other: Pod) -> bool:
+        alive = other.namespace == pod.namespace and not other.terminating
+        return alive and bool(constraint.selector) and selects(constraint.selector, other.labels)
+
+    # The plugin has just run, so the table holds these counts under this key.
+    siblings = table.index(PodCounts).by_row(
+        ("spread", pod.namespace, constraint.selector), constraint.selector or (), is_sibling
+    )
+    domains = by_label(table, key)
+    counts = domains.group_totals(siblings * eligible)
+    domain_count = len(np.unique(domains.codes[eligible]))
+    enough = domain_count >= max(constraint.min_domains, 1)
+    fewest = int(counts[eligible].min()) if enough else 0
+    skew = counts + selects(constraint.selector, pod.labels) - fewest
+
+    def detail(row: int) -> str:
+        held = f"{counted(int(counts[row]), 'pod')} with {selector_text(constraint.selector)}"
+        least = (
+            f"the fewest is {fewest}" if enough else f"minDomains {constraint.min_domains} unmet"
+        )
+        figures = f"{held} {_place(case, key, row)}, {least}"
+        return f"skew would be {int(skew[row])}, over maxSkew {constraint.max_skew}: {figures}"
+
+    near = _pods_near(case, key, is_sibling)
+    excess = skew - constraint.max_skew
+    return Objection(
+        f"uneven spread over {key}",
+        _SKEWED,
+        (excess > 0) & domains.has_value,
+        detail,
+        lambda row: near(row) if excess[row] == 1 else [],
+        1 - 1 / (np.maximum(excess, 0) + 1),
+    )
+
+
+def _covers(case: Case, term: PodTerm, pod: Pod) -> bool:
+    if not selects(term.selector, pod.labels):
+        return False
+    labels = case.engine.cluster.namespace_labels(pod.namespace)
+    return pod.namespace in term.namespaces or selects(term.namespace_selector, labels)
+
+
+def _pods_near(case: Case, key: str, matches: Callable[[Pod], bool]) -> Callable[[int], list[Pod]]:
+    """By row: the matching pods on the nodes that share its value of the label."""
+    codes = by_label(case.table, key).codes
+
+    @cache
+    def in_domain(code: int) -> list[Pod]:
+        rows = np.flatnonzero(codes == code).tolist()
+        return [pod for row in rows for pod in case.pods_on(row) if matches(pod)]
+
+    return lambda row: in_domain(int(codes[row]))
+
+
+def _if_alone(pods: list[Pod]) -> list[Pod]:
+    return pods if len({pod.uid for pod in pods}) == 1 else []
+
+
+def _place(case: Case, key: str, row: int) -> str:
+    return "on this node" if key == _HOSTNAME else f"in {key}={case.node(row).labels[key]}"

@@ -1,0 +1,203 @@
+"""The answer in one or two plain sentences, and the notes that qualify it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from berth.explain.answer import Explanation, NodeVerdict
+from berth.explain.case import Case
+from berth.explain.life import Life
+from berth.explain.words import clock, counted, listed
+from berth.model.decision import Candidate, Decision
+
+
+class Facts(NamedTuple):
+    case: Case
+    life: Life
+    again: Decision
+    """What the engine makes of the pod, with every node ranked and nobody preempted."""
+    obstacles: str
+    own: NodeVerdict | None
+    """On the node that the pod went to."""
+    placed_on: str | None
+
+
+def answer(found: Explanation, facts: Facts) -> str:
+    if facts.placed_on:
+        first = _placed(found, facts, facts.placed_on)
+        if preempted := facts.life.last("preempted"):
+            return f"{found.pod} was preempted {preempted.detail}. {first}"
+        second = _on_asked_node(found, facts) or _fate(found, facts)
+    elif facts.again.outcome == "error":
+        return broken(found, facts.again.message)
+    else:
+        first = _unplaced(found, facts)
+        second = _on_asked_node(found, facts) or _way_out(found, facts)
+    return f"{first} {second}".rstrip()
+
+
+def broken(found: Explanation, error: str) -> str:
+    lead = "is Pending, as its last attempt" if found.current else "was not placed, as the attempt"
+    return f"{found.pod} {lead} ended in an error: {error}"
+
+
+def _placed(found: Explanation, facts: Facts, node: str) -> str:
+    if found.reconstruction:
+        return _reconstructed(found, facts, node)
+    lead, comparison = f"{found.pod} went to {node}", found.comparison
+    if facts.case.engine.ledger.nominations.get(found.pod.uid) == node:
+        return f"{lead}, where Berth had made room for it by preemption."
+    if comparison is None or facts.again.node != node:
+        return f"{lead}."
+    if found.feasible == 1:
+        return f"{lead}, the only node that fit" + (
+            f": {facts.obstacles}." if found.groups else "."
+        )
+    fitting = f"the {found.feasible:,} nodes that fit"
+    if comparison.ties:
+        tied = f"tied for the best score with {comparison.ties:,} more of {fitting}"
+        return f"{lead}, which {tied}; a hash of the names broke the tie."
+    winner, second = facts.again.candidates[:2]
+    return f"{lead}, the best of {fitting}: {_gap(winner, second, 'ahead of', second)}."
+
+
+def _reconstructed(found: Explanation, facts: Facts, node: str) -> str:
+    own, best = facts.own, facts.again.candidates
+    if found.decision and found.decision.observation:
+        lead = f"{found.decision.observation.scheduler} placed {found.pod} on {node}"
+    else:
+        lead = f"{found.pod} was already on {node} when Berth first saw it"
+    if own is None:
+        return f"{lead}, a node that Berth had not seen."
+    if own.failures:
+        opinion = f"that node does not fit: {_failures(own)}"
+    elif own.total is None:
+        opinion = "that node fits"
+    elif own.total == best[0].total:
+        opinion = f"that node has the best score of the {found.feasible:,} that fit"
+    else:
+        gap = _gap(best[0], Candidate(node, own.total, own.scores), "behind", best[0])
+        place = 1 + sum(each.total > own.total for each in best)
+        opinion = f"that node ranks {place:,} of {found.feasible:,}, {gap}"
+    return f"{lead}; in Berth's reconstruction {opinion}."
+
+
+def _gap(better: Candidate, worse: Candidate, side: str, named: Candidate) -> str:
+    gains = {name: score - worse.scores.get(name, 0) for name, score in better.scores.items()}
+    share = "all" if sum(gain > 0 for gain in gains.values()) == 1 else "most"
+    points = counted(better.total - worse.total, "point")
+    return f"{points} {side} {named.node}, {share} from {max(gains, key=gains.__getitem__)}"
+
+
+def _fate(found: Explanation, facts: Facts) -> str:
+    life, decided_at = facts.life, found.as_of
+    later = [each for each in life.milestones if each.time >= decided_at]
+    outcome = next((m for m in later if m.what in ("bound", "bind-failed", "rejected")), None)
+    if outcome and outcome.what == "bind-failed":
+        return f"The bind failed: {outcome.detail}"
+    if rejected := life.last("rejected"):
+        return f"The kubelet then rejected it: {rejected.detail}"
+    if deleted := life.last("deleted"):
+        return f"It was deleted at {clock(deleted.time)}."
+    if life.pod.finished:
+        return f"It has since {life.pod.phase.lower()}."
+    if life.pod.node is None and outcome is None:
+        volumes = found.decision and found.decision.volumes
+        return "It waits for its volumes before it is bound." if volumes else "It is not bound yet."
+    return "It is bound, but has not started." if life.pod.phase == "Pending" else ""
+
+
+def _unplaced(found: Explanation, facts: Facts) -> str:
+    pod, now = facts.case.pod, found.current
+    lead = f"{found.pod} is Pending" if now else f"{found.pod} was not placed"
+    if found.reconstruction:
+        lead += f" under {pod.scheduler}; in Berth's reconstruction,"
+    else:
+        lead += ":"
+    if found.refusal and pod.gates:
+        return f"{lead} it is held back by the scheduling gate {listed(pod.gates)}."
+    if found.refusal or not found.evaluated:
+        return f"{lead} {facts.obstacles}."
+    if found.feasible:
+        fit = f"{found.feasible:,} of {counted(found.evaluated, 'node')} can take it"
+        return f"{lead} {fit}{' now' * now}, and {facts.again.node} is the best."
+    fits = "fits" if now else "fit"
+    if found.evaluated == 1:
+        return f"{lead} the only node {'does' if now else 'did'} not fit ({facts.obstacles})."
+    return f"{lead} none of the {found.evaluated:,} nodes {fits} ({facts.obstacles})."
+
+
+def _way_out(found: Explanation, facts: Facts) -> str:
+    decision, failed = found.decision, facts.life.last("bind-failed")
+    if found.current and failed and decision and decision.node:
+        return f"Its bind to {decision.node} failed: {failed.detail}"
+    if found.feasible:
+        return "Berth has yet to try it again." * (found.current and not found.reconstruction)
+    if room := _making_room(found, facts):
+        return room
+    would = "would fit" if found.current else "would have fit"
+    if change := found.suggestion:
+        return f"The smallest change: {change.text}, and it {would} on {change.node}."
+    if found.refusal or not found.nearest:
+        return ""
+    near = found.nearest[0]
+    return f"Berth found no single change that places it; {near.node} comes nearest."
+
+
+def _making_room(found: Explanation, facts: Facts) -> str:
+    decision = found.decision
+    if not found.current:
+        node = decision.nominated if decision else None
+    else:
+        node = facts.case.engine.ledger.nominations.get(found.pod.uid)
+    if node is None:
+        return ""
+    earlier = (each for each in reversed(found.attempts) if each.time <= found.as_of)
+    victims = next((d.victims for d in earlier if d.victims and d.nominated == node), ())
+    how = f" by preempting {listed(victims)}" if victims else ""
+    return f"Berth {'is making' if found.current else 'made'} room on {node}{how}."
+
+
+def _on_asked_node(found: Explanation, facts: Facts) -> str:
+    asked, own = found.node, facts.own
+    if asked is None or asked.node == facts.placed_on:
+        return ""
+    if asked.failures:
+        return f"On {asked.node}: {_failures(asked)}."
+    if asked.total is None:
+        return f"{asked.node} passed every filter, but was not among the nodes scored."
+    if own is None or own.total is None:
+        return f"{asked.node} passes every filter, and ranks {asked.rank:,}."
+    ours, theirs = Candidate(own.node, own.total, own.scores), found.comparison
+    assert theirs is not None
+    other = theirs.others[0]
+    if other.total == ours.total:
+        return f"{asked.node} had the same score."
+    if other.total > ours.total:
+        return f"{asked.node} is {_gap(other, ours, 'ahead of', ours)}."
+    return f"{asked.node} ranked {asked.rank:,}, {_gap(ours, other, 'behind', ours)}."
+
+
+def _failures(verdict: NodeVerdict) -> str:
+    return "; ".join(failure.detail for failure in verdict.failures)
+
+
+def notes(case: Case, found: Explanation, again: Decision) -> Iterator[str]:
+    decision, ledger = found.decision, case.engine.ledger
+    if found.reconstruction:
+        when = "now" if found.current else "then"
+        yield (
+            f"This is a reconstruction: Berth's profile {case.profile} judging the cluster as it "
+            f"stood {when}. The scheduler that has the pod may be configured otherwise."
+        )
+    elif decision and not found.current and decision.node != again.node:
+        yield (
+            f"This version of Berth would choose {again.node or 'no node'} from the same facts, "
+            "and the figures are its own. `berth replay` shows what differs."
+        )
+    if ledger.config and ledger.config.extenders and not again.node and not found.reconstruction:
+        yield (
+            "Extenders were not called: a node that one refused at the last attempt stays "
+            "refused, and any other is taken to pass."
+        )
+    if not ledger.synced:
+        yield "Berth was still listing the cluster, so some objects may be stale."

@@ -1,0 +1,101 @@
+"""Amounts, counts, lists and rules as people write them."""
+
+from bisect import bisect
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from difflib import get_close_matches
+
+from berth.model.node import Taint
+from berth.model.pod import Pod
+from berth.model.quantity import CPU, EPHEMERAL_STORAGE, HUGEPAGES_PREFIX, MEMORY
+from berth.model.selectors import Requirement, Selector
+
+_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+_NAMES_COMPARED_MAX = 2000
+
+
+def is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith(HUGEPAGES_PREFIX)
+
+
+def amount(resource: str, value: int, *, up: bool = False) -> str:
+    """Bytes are rounded down, or `up`, so that a need and a lack never look the same."""
+    if resource == CPU:
+        return f"{value}m" if 0 < value < 1000 else _decimal(value, 3)
+    for suffix, unit in _BINARY_UNITS if is_bytes(resource) else ():
+        if value >= unit:
+            return _decimal(-(-value * 100 // unit) if up else value * 100 // unit, 2) + suffix
+    return str(value)
+
+
+def quantity(resource: str, value: int) -> str:
+    """Exact, for a manifest."""
+    if not (value and is_bytes(resource)):
+        return amount(resource, value)
+    units = (*_BINARY_UNITS[:3], ("G", 10**9), ("M", 10**6), _BINARY_UNITS[3], ("", 1))
+    return next(f"{value // unit}{suffix}" for suffix, unit in units if value % unit == 0)
+
+
+def _decimal(scaled: int, places: int) -> str:
+    whole, fraction = divmod(scaled, 10**places)
+    return f"{whole}.{fraction:0{places}}".rstrip("0").rstrip(".")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[object], shown: int = 3) -> str:
+    """Such as "a, b and 7 more"."""
+    words = [str(item) for item in items[:shown]]
+    if len(items) > shown:
+        words.append(f"{len(items) - shown:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def clock(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def title(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.name}"
+
+
+def titles(pods: Iterable[Pod]) -> str:
+    return listed(sorted(map(title, pods)), 2)
+
+
+def taint_text(taint: Taint) -> str:
+    return f"{taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
+
+
+def rule_text(rule: Requirement) -> str:
+    """As in `kubectl get -l`."""
+    signs = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}
+    if rule.operator not in signs:
+        return rule.key if rule.operator == "Exists" else f"!{rule.key}"
+    if len(rule.values) == 1:
+        return f"{rule.key}{signs[rule.operator]}{rule.values[0]}"
+    return f"{rule.key} {rule.operator.lower()} ({','.join(rule.values)})"
+
+
+def selector_text(selector: Selector | None) -> str:
+    if selector is None:
+        return "no labels"
+    return ",".join(map(rule_text, selector)) or "any labels"
+
+
+def nearest(wanted: str, names: Iterable[str]) -> list[str]:
+    """Up to five: those that hold it, as a generated name holds its stem, then the most alike."""
+    ordered = sorted(set(names))
+    holding = [name for name in ordered if wanted.lower() in name]
+    # Comparing is slow, so among very many names only the neighbours in the alphabet are.
+    end = max(bisect(ordered, wanted) + _NAMES_COMPARED_MAX // 2, _NAMES_COMPARED_MAX)
+    alike = get_close_matches(wanted, ordered[end - _NAMES_COMPARED_MAX : end], 5, 0.5)
+    return list(dict.fromkeys(holding + alike))[:5]
+
+
+def unknown(noun: str, wanted: str, names: Iterable[str], when: str = "") -> str:
+    near = nearest(wanted, names)
+    hint = f"; the nearest: {', '.join(near)}" if near else ""
+    return f"Berth knows of no {noun} {wanted!r}{when}{hint}"

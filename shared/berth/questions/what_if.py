@@ -1,0 +1,81 @@
+"""`berth fit` and `berth drain`, on the cluster as the history has it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from berth.errors import InputError
+from berth.events.types import LOG_START, Configured
+from berth.explain.words import listed
+from berth.files.documents import Document
+from berth.manifests import read_manifests
+from berth.model.config import Config
+from berth.model.pod import Pod
+from berth.past.source import Source
+from berth.past.state import state_at
+from berth.past.times import span_of
+from berth.past.workloads import workload_of
+from berth.questions.requests import DrainRequest, FitRequest
+from berth.questions.targets import Target
+from berth.whatif import draining, fitting
+from berth.whatif.additions import add_objects
+from berth.whatif.answer import Drain, Fit
+from berth.whatif.placing import Placer
+
+FIT_PODS_MAX = 10_000
+
+
+def fit(source: Source, request: FitRequest, at: datetime | None) -> Fit:
+    placer, notes = _placer(source, at, request.config)
+    ledger = placer.engine.ledger
+    documents = (Document(each.where, each.content) for each in request.documents)
+    manifests = read_manifests(documents, list(ledger.nodes.values()))
+    pods, assumed = add_objects(placer.engine, manifests.objects)
+    if not pods:
+        raise InputError("; ".join(["the files hold no pods or workloads", *manifests.notes]))
+    if len(pods) > FIT_PODS_MAX:
+        raise InputError(
+            f"the files come to {len(pods):,} pods, and {FIT_PODS_MAX:,} is the most; "
+            "with fewer replicas, the answer says how many more would fit"
+        )
+    workloads = _by_workload(pods)
+    namespaces = {pod.namespace for pod in pods}
+    running = (p for p in ledger.pods.values() if p.namespace in namespaces and not p.finished)
+    if both := sorted(workloads.keys() & _by_workload(running).keys()):
+        notes.append(f"in the cluster already, and counted here on top of that: {listed(both)}")
+    found = fitting.fit(placer, workloads)
+    return replace(found, notes=(*manifests.notes, *assumed, *notes))
+
+
+def drain(source: Source, request: DrainRequest, at: datetime | None) -> Drain:
+    placer, notes = _placer(source, at, request.config)
+    names = draining.choose_nodes(placer.engine.ledger.nodes, request.nodes, request.selector)
+    found = draining.drain(placer, names)
+    return replace(found, notes=(*found.notes, *notes))
+
+
+def _placer(source: Source, at: datetime | None, config: Config | None) -> tuple[Placer, list[str]]:
+    now, engine = at or span_of(source).last, state_at(source, at)
+    if config:
+        engine.apply(Configured(LOG_START, config))
+        try:
+            for profile in config.profiles:
+                engine.pipeline(profile.name)
+        except msgspec.ValidationError as error:
+            raise InputError(f"config: a plugin's arguments are wrong: {error}") from error
+    notes = []
+    if engine.ledger.config and engine.ledger.config.extenders:
+        notes.append("extenders are not called, and may refuse nodes that count here")
+    if not engine.ledger.synced:
+        notes.append("Berth was still listing the cluster, so some objects may be stale")
+    return Placer(engine, now), notes
+
+
+def _by_workload(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
+    found: dict[str, list[Pod]] = {}
+    for pod in pods:
+        target = Target(pod.namespace, *(workload_of(pod) or ("Pod", pod.name)))
+        found.setdefault(str(target), []).append(pod)
+    return found

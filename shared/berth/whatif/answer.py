@@ -1,0 +1,80 @@
+"""The JSON forms of `berth fit` and `berth drain`. Every string is plain text."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from berth.explain.answer import NodeVerdict, Suggestion
+from berth.model.decision import PodRef
+
+
+class Obstacle(Struct, frozen=True):
+    """Why a pod has nowhere to go."""
+
+    summary: str
+    nearest: NodeVerdict | None
+    suggestion: Suggestion | None
+    preempts_on: str | None
+    """The node on which it would make room by evicting `victims`."""
+    victims: tuple[PodRef, ...]
+
+
+class Limit(Struct, frozen=True):
+    """What stops further replicas, and on how many of the nodes that could otherwise have them."""
+
+    cause: str
+    nodes: int
+
+
+class WorkloadFit(Struct, frozen=True, kw_only=True):
+    workload: str
+    wanted: int
+    placed: int
+    nodes: dict[str, int]
+    """How many of its pods each node would get."""
+    more: int | None = None
+    """How many further replicas would fit. None for a DaemonSet, or if not all were placed."""
+    more_is_bound: bool = False
+    """Whether counting stopped at `more`, and still others would fit."""
+    limits: tuple[Limit, ...] = ()
+    """What runs out on the most nodes comes first."""
+    obstacle: Obstacle | None = None
+
+
+class Fit(Struct, frozen=True, kw_only=True):
+    answer: str
+    fits: bool
+    as_of: datetime
+    workloads: tuple[WorkloadFit, ...]
+    notes: tuple[str, ...] = ()
+
+
+class Move(Struct, frozen=True):
+    pod: PodRef
+    source: str
+    node: str | None
+    """None if the pod would be stranded."""
+    managed: bool
+    """Whether a controller would make it again. If not, `node` is where a copy would go."""
+    obstacle: Obstacle | None = None
+    """Only the first stranded pods have one."""
+
+
+class BudgetObjection(Struct, frozen=True):
+    budget: str
+    allowed: int
+    evictions: int
+    blocks: bool
+    """Whether it stops the drain. If not, evictions wait for replacements to become ready."""
+
+
+class Drain(Struct, frozen=True, kw_only=True):
+    answer: str
+    drains: bool
+    as_of: datetime
+    nodes: tuple[str, ...]
+    moves: tuple[Move, ...]
+    skipped: tuple[PodRef, ...]
+    """DaemonSet and static pods, which a drain leaves."""
+    budgets: tuple[BudgetObjection, ...]
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,165 @@
+"""Where the pods of some nodes would go, if the nodes were cordoned and the pods evicted."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from berth.engine.pod_matching import BySelector
+from berth.errors import InputError
+from berth.events.types import Changed, Removed
+from berth.explain.words import counted, listed, nearest, unknown
+from berth.model.budget import PodDisruptionBudget
+from berth.model.decision import PodRef
+from berth.model.node import CORDON, Node
+from berth.model.pod import Pod
+from berth.model.selectors import selects
+from berth.whatif.answer import BudgetObjection, Drain, Move, Obstacle
+from berth.whatif.label_selector import parse_selector
+from berth.whatif.placing import Placer
+
+_OBSTACLES_MAX = 20
+
+
+def choose_nodes(
+    nodes: Mapping[str, Node], names: Sequence[str], selector: str | None
+) -> list[str]:
+    """Those that are named, and those that the selector selects."""
+    if not names and selector is None:
+        raise InputError("name the nodes to drain, or give a label selector")
+    for name in names:
+        if name not in nodes:
+            raise InputError(unknown("node", name, nodes))
+    if selector is None:
+        return sorted(set(names))
+    rules = parse_selector(selector)
+    selected = [name for name, node in nodes.items() if selects(rules, node.labels)]
+    if not selected:
+        labels = {f"{key}={value}" for node in nodes.values() for key, value in node.labels.items()}
+        near = nearest(selector, labels)
+        hint = f"; the nearest labels: {', '.join(near)}" if near else ""
+        raise InputError(f"selector: no node matches {selector!r}{hint}")
+    return sorted({*names, *selected})
+
+
+def drain(placer: Placer, names: Sequence[str]) -> Drain:
+    table = placer.engine.cluster.table
+    on_nodes = [(pod, name) for name in names for pod in table.pods_on[table.row_of[name]].values()]
+    on_nodes.sort(key=lambda pair: (pair[0].namespace, pair[0].name))
+    leaving = [(pod, name) for pod, name in on_nodes if not _stays(pod)]
+    for name in names:
+        node = placer.engine.ledger.nodes[name]
+        placer.engine.apply(
+            Changed(replace(node, unschedulable=True, taints=(*node.taints, CORDON)))
+        )
+    for pod, _ in leaving:
+        placer.engine.apply(Removed("Pod", pod.uid))
+    evicted = [(pod, name) for pod, name in leaving if not pod.terminating]
+    moves = _moves(placer, evicted)
+    budgets = tuple(_objecting_budgets(placer, [pod for pod, _ in evicted], moves))
+    drains = all(move.node for move in moves) and not any(budget.blocks for budget in budgets)
+    return Drain(
+        answer=_answer(names, moves, budgets, drains),
+        drains=drains,
+        as_of=placer.now,
+        nodes=tuple(names),
+        moves=moves,
+        skipped=tuple(_ref(pod) for pod, _ in on_nodes if _stays(pod)),
+        budgets=budgets,
+        notes=tuple(_notes(set(names), moves)),
+    )
+
+
+def _stays(pod: Pod) -> bool:
+    """A static pod's controller is its node."""
+    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
+
+
+def _ref(pod: Pod) -> PodRef:
+    return PodRef(pod.namespace, pod.name, pod.uid)
+
+
+def _moves(placer: Placer, evicted: list[tuple[Pod, str]]) -> tuple[Move, ...]:
+    successors = [
+        # An ephemeral volume goes with its pod, and ties the successor to nothing.
+        replace(
+            pod, node=None, phase="Pending", claims=tuple(u for u in pod.claims if not u.ephemeral)
+        )
+        for pod, _ in evicted
+    ]
+    # Nothing makes an unmanaged pod again, so it must take room from none that is made again.
+    nodes = placer.place_all(pod for pod in successors if pod.controller)
+    obstacles = _obstacles(placer, [p for p in successors if p.controller and p.uid not in nodes])
+    nodes |= placer.place_all(pod for pod in successors if not pod.controller)
+    obstacles |= _obstacles(
+        placer, [p for p in successors if not p.controller and p.uid not in nodes]
+    )
+    return tuple(
+        Move(_ref(pod), source, nodes.get(pod.uid), bool(pod.controller), obstacles.get(pod.uid))
+        for pod, source in evicted
+    )
+
+
+def _obstacles(placer: Placer, stranded: list[Pod]) -> dict[str, Obstacle]:
+    """One for each controller first, since its other pods most likely share that one's."""
+    seen: Counter[object] = Counter()
+
+    def turn(pod: Pod) -> int:
+        seen[pod.namespace, pod.controller] += 1
+        return seen[pod.namespace, pod.controller]
+
+    chosen = sorted(stranded, key=turn)[:_OBSTACLES_MAX]
+    return {pod.uid: placer.obstacle(pod, suggest=False) for pod in chosen}
+
+
+def _objecting_budgets(
+    placer: Placer, evicted: list[Pod], moves: tuple[Move, ...]
+) -> Iterator[BudgetObjection]:
+    budgets: BySelector[PodDisruptionBudget] = BySelector()
+    for budget in placer.engine.cluster.objects(PodDisruptionBudget).values():
+        budgets.add(budget, budget.selector)
+    evictions, lost = Counter[PodDisruptionBudget](), Counter[PodDisruptionBudget]()
+    for pod, move in zip(evicted, moves, strict=True):
+        # The API server asks no budget about a pod that has not started.
+        for budget in budgets.candidates(pod.labels) if pod.phase != "Pending" else ():
+            covers = budget.namespace == pod.namespace and selects(budget.selector, pod.labels)
+            if covers and pod.name not in budget.disrupted_pods:
+                evictions[budget] += 1
+                lost[budget] += not (move.node and move.managed)
+    for budget in sorted(evictions, key=lambda budget: budget.key):
+        allowed = budget.disruptions_allowed
+        if evictions[budget] > allowed:
+            # Each pod that never comes back keeps one of the allowed disruptions for good.
+            yield BudgetObjection(budget.key, allowed, evictions[budget], lost[budget] >= allowed)
+
+
+def _answer(
+    names: Sequence[str],
+    moves: tuple[Move, ...],
+    budgets: tuple[BudgetObjection, ...],
+    drains: bool,
+) -> str:
+    nodes = names[0] if len(names) == 1 else f"the {len(names):,} nodes"
+    if not moves:
+        return f"Yes: there is no pod to evict from {nodes}."
+    stranded, pods = sum(not move.node for move in moves), counted(len(moves), "pod")
+    if stranded:
+        share = f"{stranded:,} of the {pods}" if len(moves) > 1 else "the one pod"
+        first = f"{share} on {nodes} would be stranded"
+    else:
+        share = f"all {pods}" if len(moves) > 1 else "the one pod"
+        first = f"{share} on {nodes} would find room"
+    warnings = []
+    for verb, blocks in (("block", True), ("slow", False)):
+        if objecting := [budget.budget for budget in budgets if budget.blocks == blocks]:
+            noun = f"disruption budget{'s' * (len(objecting) > 1)}"
+            warnings.append(f"the {noun} {listed(objecting, 2)} would {verb} the drain")
+    if unmanaged := [move.pod for move in moves if not move.managed]:
+        warnings.append(f"no controller would recreate {listed(unmanaged, 2)}")
+    rest = f"{'. Also,' if stranded else ', but'} {listed(warnings)}" if warnings else ""
+    return f"{'Yes' if drains else 'No'}: {first}{rest}."
+
+
+def _notes(drained: set[str], moves: tuple[Move, ...]) -> Iterator[str]:
+    if returning := [move.pod for move in moves if move.node in drained]:
+        yield f"would return to a drained node, as they tolerate a cordon: {listed(returning)}"

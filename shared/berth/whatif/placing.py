@@ -1,0 +1,56 @@
+"""Adds pods to an engine as the live scheduler would, except that nobody is preempted."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from berth.engine.engine import Engine
+from berth.errors import InputError
+from berth.events.types import LOG_START, Changed
+from berth.explain.case import Case, profile_for
+from berth.explain.suggestions import suggestions
+from berth.explain.survey import Survey
+from berth.model.pod import Pod
+from berth.whatif.answer import Obstacle
+
+# A pod may need one that comes later in the list, which may need another.
+_ROUNDS_MAX = 5
+
+
+class Placer:
+    def __init__(self, engine: Engine, now: datetime) -> None:
+        self.engine = engine
+        self.now = now
+
+    def case(self, pod: Pod) -> Case:
+        return Case(self.engine, pod, profile_for(self.engine, pod.scheduler), self.now)
+
+    def place(self, pod: Pod) -> str | None:
+        """The node. A pod that fits nowhere leaves the engine as it was."""
+        decision = self.case(pod).decide(pod)
+        if decision.outcome == "error":
+            raise InputError(f"{decision.pod} cannot be judged: {decision.message}")
+        if decision.node:
+            self.engine.apply(Changed(pod))
+            self.engine.apply(self.engine.event(decision, LOG_START))
+        return decision.node
+
+    def place_all(self, pods: Iterable[Pod]) -> dict[str, str]:
+        """The node by UID, for those that fit. Higher priorities go first."""
+        waiting, nodes = sorted(pods, key=lambda pod: -pod.priority), dict[str, str]()
+        for _ in range(_ROUNDS_MAX):
+            placed_before = len(nodes)
+            nodes |= {pod.uid: node for pod in waiting if (node := self.place(pod))}
+            # More pods on the nodes can help no other kind of pod.
+            waiting = [p for p in waiting if p.uid not in nodes and (p.pod_affinity or p.spread)]
+            if len(nodes) == placed_before:
+                break
+        return nodes
+
+    def obstacle(self, pod: Pod, *, suggest: bool) -> Obstacle:
+        case = self.case(pod)
+        survey = Survey(case)
+        summary, rows = survey.summary(), survey.nearest_rows
+        nearest = survey.verdict(rows[0]) if rows and not survey.refusal else None
+        decision = case.decide(pod, preempt=True)
+        suggestion = next(suggestions(survey), None) if suggest else None
+        return Obstacle(summary, nearest, suggestion, decision.nominated, decision.victims)
