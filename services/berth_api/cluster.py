@@ -6,7 +6,7 @@ from typing import Annotated
 from litestar import get
 from litestar.di import NamedDependency
 from litestar.exceptions import NotFoundException
-from litestar.params import FromPath, QueryParameter
+from litestar.params import FromPath, FromQuery, QueryParameter
 from msgspec import Struct
 
 from berth.client.times import parse_time
@@ -22,11 +22,10 @@ from berth.store.node_use import (
 )
 from berth.store.pending import Pending, read_pending
 from berth_api.backend import Backend
+from berth_api.parameters import TIME_FORMS, check_only
+from berth_api.workers import AnyRequest
 
-At = Annotated[
-    str | None,
-    QueryParameter(description="RFC 3339, a date, or how long ago, such as 90m. By default, now."),
-]
+At = Annotated[str | None, QueryParameter(description=f"By default, now. {TIME_FORMS}")]
 
 
 class Nodes(Struct, frozen=True):
@@ -42,17 +41,19 @@ class Nodes(Struct, frozen=True):
 
 @get("/v1/pending")
 async def list_pending(
-    backend: NamedDependency[Backend], namespace: Annotated[str | None, QueryParameter()] = None
+    request: AnyRequest, backend: NamedDependency[Backend], namespace: FromQuery[str | None] = None
 ) -> Pending:
     """The pods that wait for a node, grouped by cause, largest group first."""
-    if namespace and "\0" in namespace:
-        raise InputError("namespace: it holds a NUL character")
+    check_only(request, "namespace")
     return await read_pending(backend.database, namespace or None)
 
 
 @get("/v1/nodes")
-async def list_nodes(backend: NamedDependency[Backend], at: At = None) -> Nodes:
+async def list_nodes(
+    request: AnyRequest, backend: NamedDependency[Backend], at: At = None
+) -> Nodes:
     """Each node's allocatable resources, and how much of them its pods request."""
+    check_only(request, "at")
     time = parse_time(at, "at") if at else None
     earliest, now = await read_beginning(backend.database), datetime.now(UTC)
     if time and earliest and not earliest <= time <= now:
@@ -65,9 +66,10 @@ async def list_nodes(backend: NamedDependency[Backend], at: At = None) -> Nodes:
 
 @get("/v1/nodes/{name:str}")
 async def get_node(
-    backend: NamedDependency[Backend], name: FromPath[str], at: At = None
+    request: AnyRequest, backend: NamedDependency[Backend], name: FromPath[str], at: At = None
 ) -> NodeContents:
     """One node, with its unfinished pods."""
+    check_only(request, "at")
     time = parse_time(at, "at") if at else None
     if "\0" in name or not (contents := await read_contents(backend.database, name, time)):
         raise NotFoundException(f"there is no node named {name!r} at that time")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.builders import NODES, PODS, ZONE, node, pod
 from tests.e2e.cluster_views import wait_bound
 from tests.extenders.server import ExtenderServer, write_config
-from tests.rig import ApiServer, wait_until
+from tests.rig import ApiServer
 from tests.rig.up import Up
 from tests.web.markup import MARKUP, expect_as_text
 
@@ -73,8 +73,7 @@ def test_a_pending_pod_is_followed_from_the_feed_to_its_explanation(page, kube):
     expect(row_of(page, "greedy")).to_contain_text("0/3 nodes are available")
     page.get_by_role("link", name="default/greedy").click()
 
-    expect(page.locator(".answer")).to_contain_text("greedy")
-    expect(section(page, "What would place it")).to_contain_text("cpu request from 6")
+    expect(page.locator(".answer")).to_contain_text("lower its cpu request from 6")
     verdicts = page.get_by_role("table", name="Each node's verdict")
     expect(verdicts.get_by_text("fails")).to_have_count(3)
     verdicts.get_by_role("link", name="tainted").click()
@@ -105,7 +104,7 @@ def test_a_placed_pod_has_a_bar_for_each_candidate_in_proportion_to_its_scores(p
     )
 
 
-def test_the_slider_shows_the_nodes_as_they_were(page, kube, up):
+def test_the_slider_shows_the_nodes_as_they_were(page, kube):
     kube.create(PODS, pod("tenant", "3", nodeName="tainted"))
     page.goto("/#/nodes")
     cell = page.get_by_role("group", name="west").get_by_role("option")
@@ -138,13 +137,13 @@ def test_markup_in_an_extenders_reply_is_text_in_every_view(page, kube):
     page.get_by_role("link", name="Pending").click()
     expect_as_text(page.get_by_role("heading", name=FPGA))
     page.get_by_role("link", name="default/refused").click()
-    for title in ("Each node", "As recorded", "Extender replies"):
+    for title in ("Each node", "Latest decision", "Extender replies"):
         expect_as_text(section(page, title))
 
 
 def test_everything_can_be_done_from_the_keyboard(page, kube, up):
     keys = page.keyboard
-    open_feed(page)
+    open_feed(page, "?pod=typed")
     keys.press("p")
     kube.create(PODS, pod("typed"))
     wait_bound(kube, "typed")
@@ -177,10 +176,13 @@ def test_everything_can_be_done_from_the_keyboard(page, kube, up):
     expect(page.get_by_role("dialog")).to_be_hidden()
 
 
-def test_another_schedulers_placement_is_labelled_a_reconstruction(page, kube, up):
+def test_another_schedulers_placement_is_labelled_a_reconstruction(page, kube):
     open_feed(page)
     kube.create(PODS, pod("foreign", "100m", schedulerName="other"))
-    wait_until(lambda: "foreign" in str(up.get("/v1/pending")))
+    page.get_by_role("link", name="Pending").click()
+    page.get_by_role("link", name="default/foreign").click()
+    expect(page.locator(".bar .tag")).to_have_text("reconstruction")
+    open_feed(page)
     binding = {"metadata": {"name": "foreign"}, "target": {"name": "small"}}
     kube.create(f"{PODS}/foreign/binding", binding)
     row = row_of(page, "foreign").filter(has_text="observed")

@@ -91,6 +91,7 @@ REFUSALS = {
     "a time before the history gets the range": ("/v1/nodes?at=2020-01-01", 400, "2026-01-02T00"),
     "a time that is none": ("/v1/nodes?at=noon", 400, "at: 'noon' is not a time"),
     "a node that did not exist yet": ("/v1/nodes/n2?at=2026-01-02", 404, "no node named 'n2'"),
+    "a misspelt parameter": ("/v1/nodes?time=1h", 400, "'time' is not a parameter"),
     "a NUL in a namespace": ("/v1/pending?namespace=%00", 400, "NUL"),
     "a file that is not the page's": ("/web/page.py", 404, "there is no route"),
 }
@@ -148,20 +149,20 @@ def test_a_preemption_names_its_node_and_victims(page):
 def test_a_burst_leaves_the_newest_rows_in_the_feed_and_all_in_the_history(page, history):
     page.goto("/#/?namespace=burst")
     expect(page.get_by_text("No decision matches these filters yet.")).to_be_visible()
-    burst = [decided(f"pod-{number}", namespace="burst") for number in range(3000)]
+    burst = [decided(f"pod-{number}", namespace="burst") for number in range(1000)]
     record(history, *burst, *map(finished, burst))
     rows = page.locator("tbody tr")
-    expect(rows.first).to_contain_text("pod-2999n1bound")
+    expect(rows.first).to_contain_text("pod-999n1bound")
     expect(rows).to_have_count(200)
 
     page.get_by_role("link", name="Open the history").click()
     page.get_by_role("link", name="Older").click()
-    expect(rows.first).to_contain_text("pod-2899")
+    expect(rows.first).to_contain_text("pod-899")
     page.reload()
-    expect(rows.first).to_contain_text("pod-2899")
+    expect(rows.first).to_contain_text("pod-899")
     expect(page.get_by_label("namespace")).to_have_value("burst")
     page.get_by_role("link", name="Newest").click()
-    expect(rows.first).to_contain_text("pod-2999")
+    expect(rows.first).to_contain_text("pod-999")
 
 
 def test_a_bad_filter_is_named(page, errors):

@@ -1,4 +1,4 @@
-// Decisions as rows of a table, for the feed, the history and a pod's attempts.
+// Decisions as rows of a table, for the feed and the history.
 
 import { href } from "./address.js";
 import { el, state, table } from "./dom.js";
@@ -16,18 +16,19 @@ const COLUMNS = Object.entries({
 export const decisionTable = (label, body) => el("div.rows", {}, table(label, COLUMNS, body));
 
 export const reconstructionTag = () =>
-  el("span.tag", { title: "Another scheduler has this pod. This is how Berth judges it." }, "reconstruction");
+  el(
+    "span.tag",
+    { title: "Another scheduler has this pod. This is how Berth judges it." },
+    "reconstruction",
+  );
 
 export const isReconstruction = (decision) =>
   decision.outcome === "observed" || Boolean(decision.observation);
 
-/** A link to the decision's page, or the bare name if there is no decision. */
-export function podLink(pod, decisionId) {
-  const name = [el("span.quiet", {}, pod.namespace, "/"), pod.name];
-  if (!decisionId) return name;
-  const address = href(`decisions/${decisionId}`);
-  return el("a.row", { href: address, title: podName(pod), "data-row": true }, name);
-}
+export const podLabel = (pod) => [el("span.quiet", {}, pod.namespace, "/"), pod.name];
+
+export const podLink = (pod, path) =>
+  el("a.row", { href: href(path), title: podName(pod), "data-row": true }, podLabel(pod));
 
 function detail({ outcome, nominated, victims = [], candidates, feasible, evaluated, message }) {
   if (nominated) {
@@ -49,7 +50,7 @@ function row({ id, time, kind, pod, node, bind, text, tag }) {
     {},
     el(isToday(time) ? "td.quiet" : "td.quiet.dated", { title: iso(time) }, moment(time)),
     el("td", {}, state(kind)),
-    el("td", {}, podLink(pod, id)),
+    el("td", {}, podLink(pod, `decisions/${id}`)),
     el("td", { title: node }, node),
     el("td", { "data-bind": bind ?? "" }, bind),
     el("td.quiet", { title: text }, tag, text),

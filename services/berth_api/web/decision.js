@@ -1,23 +1,23 @@
-// One decision: the answer first, then what it rests on.
+// A decision, or a pod as it stands: the answer first, then what it rests on.
 
-import { href, remember } from "./address.js";
+import { here, href, remember } from "./address.js";
 import { get } from "./api.js";
-import { attempts, extenderReplies, recorded, timeline } from "./decision-facts.js";
-import { isReconstruction, podLink, reconstructionTag } from "./decision-rows.js";
+import { attempts, recorded, timeline } from "./decision-facts.js";
+import { isReconstruction, podLabel, reconstructionTag } from "./decision-rows.js";
 import { el, fill, percent, section, state } from "./dom.js";
-import { count, number, podName } from "./format.js";
+import { count, dayAndTime, number, podName } from "./format.js";
 import { Loader } from "./loader.js";
 import { scoreBars } from "./score-bars.js";
 import { failureList, verdictList } from "./verdicts.js";
 
 const GROUPS_MAX = 8;
-const RECONSTRUCTED = "Another scheduler has this pod. This is how Berth judges it, not what that scheduler thought.";
 
-function suggestions({ suggestion, alternatives }) {
+function suggestions({ answer, suggestion, alternatives }) {
+  if (!suggestion || (answer.includes(suggestion.text) && !alternatives.length)) return null;
   const item = ({ text, node }) => el("li", {}, text, el("span.quiet", {}, ` → placed on ${node}`));
-  return (
-    suggestion &&
-    section("What would place it", el("ul.suggestions", {}, [suggestion, ...alternatives].map(item)))
+  return section(
+    "What would place it",
+    el("ul.suggestions", {}, [suggestion, ...alternatives].map(item)),
   );
 }
 
@@ -25,7 +25,11 @@ function causes({ groups, evaluated }) {
   const row = (group) => [
     el("span.number", {}, count(group.count, "node")),
     el("div.track", {}, el("div", { style: { width: percent(group.count / evaluated) } })),
-    el("div", {}, group.causes.map((cause) => el("span.chip", {}, cause))),
+    el(
+      "div",
+      {},
+      group.causes.map((cause) => el("span.chip", {}, cause)),
+    ),
   ];
   const more = groups.length - GROUPS_MAX;
   return (
@@ -33,7 +37,8 @@ function causes({ groups, evaluated }) {
     section(
       "Nodes ruled out, by cause",
       el("div.causes", {}, groups.slice(0, GROUPS_MAX).map(row)),
-      more > 0 && el("p.quiet", {}, `The list of nodes below has ${count(more, "smaller group")} too.`),
+      more > 0 &&
+        el("p.quiet", {}, `The list of nodes below has ${count(more, "smaller group")} too.`),
     )
   );
 }
@@ -43,8 +48,8 @@ function nearestMisses({ nearest }, nodeLink) {
   return nearest.length > 0 && section("Nearest misses", el("div.misses", {}, rows));
 }
 
-function scores({ node }, candidates) {
-  return candidates.length > 0 && section("Scores", scoreBars(candidates, node));
+function scores(candidates, chosen) {
+  return candidates.length > 0 && section("Scores", scoreBars(candidates, chosen));
 }
 
 function oneNode({ node: verdict, comparison, decision, feasible }) {
@@ -53,20 +58,37 @@ function oneNode({ node: verdict, comparison, decision, feasible }) {
   const heading = [node, failures.length ? state("fails") : state("fits", standing)];
   if (failures.length) return section(heading, failureList(failures));
   const winner = comparison && comparison.winner.node !== node ? [comparison.winner] : [];
-  return section(heading, verdict.total !== null && scoreBars([...winner, verdict], decision?.node));
+  return section(
+    heading,
+    verdict.total !== null && scoreBars([...winner, verdict], decision?.node),
+  );
 }
 
-function title(decision, reconstruction) {
-  document.title = `${podName(decision.pod)} · Berth`;
-  const tag = reconstruction && reconstructionTag();
-  return el("div.bar", {}, el("h1", {}, podLink(decision.pod)), state(decision.outcome), tag);
+function title(pod, label, reconstruction) {
+  document.title = `${podName(pod)} · Berth`;
+  return [el("h1", {}, podLabel(pod)), label, reconstruction && reconstructionTag()];
 }
 
-export function decisionView({ id = "", query, signal }) {
-  const path = `v1/decisions/${encodeURIComponent(id) || "none"}`;
-  const [target, heading, explained, aside, asked] = ["div", "div", "div", "aside", "div.asked"].map((s) => el(s));
+function findings(answer, nodeLink) {
+  const { comparison, decision, current } = answer;
+  const recordedBest = current ? [] : (decision?.candidates ?? []);
+  return [
+    el("p.answer", {}, answer.answer),
+    answer.notes.map((note) => el("p.quiet", {}, note)),
+    suggestions(answer),
+    scores(comparison ? [comparison.winner, ...comparison.others] : recordedBest, decision?.node),
+    causes(answer),
+    nearestMisses(answer, nodeLink),
+    verdictList(answer, nodeLink),
+  ];
+}
+
+/** `ask` gets the explanation, and takes a query that may name a node. */
+function explanationPage({ query, signal }, ask) {
+  const [heading, explained, aside, asked] = ["div.bar", "div", "aside", "div.asked"].map((s) =>
+    el(s),
+  );
   let node = query.node;
-  let decision;
 
   function nodeLink(name, attributes = {}) {
     function onclick(event) {
@@ -76,44 +98,26 @@ export function decisionView({ id = "", query, signal }) {
       remember({ node });
       single.load();
     }
-    return el("a.row", { href: href(`decisions/${id}`, { node: name }), title: name, onclick, ...attributes }, name);
+    return el(
+      "a.row",
+      { href: href(here().path, { node: name }), title: name, onclick, ...attributes },
+      name,
+    );
   }
 
-  // The record comes at once. The explanation is recomputed, which may take longer, or fail.
-  const record = new Loader({
-    target,
-    signal,
-    fetch: () => get(path, {}, signal),
-    show(answer) {
-      decision = answer;
-      fill(heading, title(decision, isReconstruction(decision)));
-      fill(aside, recorded(decision), extenderReplies(decision));
-      const left = el("div", {}, explanation.alert, explained);
-      const right = el("div.side", {}, aside, single.alert, asked);
-      fill(target, heading, el("div.beside", {}, left, right));
-      explanation.load();
-    },
-  });
-
-  const explanation = new Loader({
+  const whole = new Loader({
     target: explained,
     signal,
-    fetch: () => get(`${path}/explain`, {}, signal),
+    fetch: () => ask({}),
     show(answer) {
-      const { comparison, reconstruction } = answer;
-      const notes = [...(reconstruction && !answer.notes.length ? [RECONSTRUCTED] : []), ...answer.notes];
-      fill(heading, title(decision, reconstruction));
+      const { pod, decision, current, reconstruction } = answer;
+      const asOf = el("span.quiet", {}, `on the cluster as of ${dayAndTime(answer.as_of)} UTC`);
       fill(
-        explained,
-        el("p.answer", {}, answer.answer),
-        notes.map((note) => el("p.quiet", {}, note)),
-        suggestions(answer),
-        scores(decision, comparison ? [comparison.winner, ...comparison.others] : decision.candidates),
-        causes(answer),
-        nearestMisses(answer, nodeLink),
-        verdictList(answer, nodeLink),
+        heading,
+        title(pod, current || !decision ? asOf : state(decision.outcome), reconstruction),
       );
-      fill(aside, recorded(decision), extenderReplies(decision), timeline(answer), attempts(answer, id));
+      fill(explained, findings(answer, nodeLink));
+      fill(aside, decision && recorded(decision, current), timeline(answer), attempts(answer));
       if (node) single.load();
     },
   });
@@ -121,13 +125,38 @@ export function decisionView({ id = "", query, signal }) {
   const single = new Loader({
     target: asked,
     signal,
-    fetch: () => get(`${path}/explain`, { node }, signal),
+    fetch: () => ask({ node }),
     show(answer) {
       fill(asked, oneNode(answer));
       asked.scrollIntoView({ block: "nearest" });
     },
   });
 
-  record.load();
-  return [record.alert, target];
+  whole.load();
+  const columns = [
+    el("div", {}, whole.alert, explained),
+    el("div", {}, aside, single.alert, asked),
+  ];
+  return { heading, aside, elements: [heading, el("div.beside", {}, columns)] };
+}
+
+export function podView(view) {
+  const ask = (query) => get("v1/why", { pod: view.id, ...query }, view.signal);
+  return explanationPage(view, ask).elements;
+}
+
+export function decisionView(view) {
+  const path = `v1/decisions/${encodeURIComponent(view.id || "none")}`;
+  const ask = (query) => get(`${path}/explain`, query, view.signal);
+  const { heading, aside, elements } = explanationPage(view, ask);
+  // The record comes at once. The explanation is recomputed, so it may be slow, or fail and say why.
+  get(path, {}, view.signal).then(
+    (decision) => {
+      if (heading.hasChildNodes()) return;
+      fill(heading, title(decision.pod, state(decision.outcome), isReconstruction(decision)));
+      fill(aside, recorded(decision));
+    },
+    () => {},
+  );
+  return elements;
 }

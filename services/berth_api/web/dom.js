@@ -29,20 +29,19 @@ export function el(selector, attributes = {}, ...children) {
   return fill(element, children);
 }
 
-/** Like `fill`, but the focus stays on the link that leads where the focused one did. */
+/** Like `fill`, but the focus moves to the link with the same address, or button of that name. */
 export function refill(parent, ...children) {
-  const focused = parent.contains(document.activeElement) && document.activeElement.href;
+  const identity = (control) => control.href || control.name;
+  const focused = parent.contains(document.activeElement) && identity(document.activeElement);
   fill(parent, children);
   if (!focused) return;
-  const same = [...parent.querySelectorAll("a")].find((link) => link.href === focused);
+  const same = [...parent.querySelectorAll("a, button")].find((c) => identity(c) === focused);
   same?.focus({ preventScroll: true });
 }
 
 /** `columns` pairs each heading with the classes of its column, such as ".number". */
 export function table(label, columns, body) {
-  const heads = columns.map(([name, classes]) =>
-    el(`th${classes}`, { scope: "col" }, name),
-  );
+  const heads = columns.map(([name, classes]) => el(`th${classes}`, { scope: "col" }, name));
   return el(
     "table",
     { "aria-label": label },
@@ -56,7 +55,11 @@ export const section = (title, ...children) => el("section", {}, el("h2", {}, ti
 /** A list of terms and values. Those without a value are left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => !absent(value));
-  return el("dl.facts", {}, given.map(([term, value]) => [el("dt", {}, term), el("dd", {}, value)]));
+  return el(
+    "dl.facts",
+    {},
+    given.map(([term, value]) => [el("dt", {}, term), el("dd", {}, value)]),
+  );
 }
 
 export const state = (kind, text = kind) => el("span.state", { "data-state": kind }, text);

@@ -8,15 +8,18 @@ import { count, number } from "./format.js";
 import { ROWS_MAX, Subscription } from "./subscription.js";
 
 const DRAW_MS = 400;
+// In a burst every row is new at each drawing. A rest for each new row leaves the browser idle time.
+const REST_PER_ROW_MS = 5;
 const RATE_SAMPLES = 25;
 
-/** Rows that stay are left in place, so that they keep the focus and any selection. */
+/** Rows that stay are left in place, so that they keep the focus. Returns how many are new. */
 function drawRows(body, drawn, { events, binds }) {
   for (const [id, row] of drawn) {
     if (events.has(id)) continue;
     row.remove();
     drawn.delete(id);
   }
+  const kept = drawn.size;
   let older = null;
   for (const { id, type, data } of events.values()) {
     if (!drawn.has(id)) drawn.set(id, data.outcome ? decisionRow(data) : sequelRow(type, data));
@@ -25,6 +28,7 @@ function drawRows(body, drawn, { events, binds }) {
     if (data.outcome === "scheduled") showBind(row, binds.get(data.id) ?? "pending");
     older = row;
   }
+  return drawn.size - kept;
 }
 
 /** Returns a function that takes the count so far, and describes the recent rate. */
@@ -66,6 +70,7 @@ export function feedView({ query, signal }) {
   more.append(el("a", { href: href("history", filters) }, "Open the history"));
   let paused = false;
   let decidedAtPause = 0;
+  let restUntil = 0;
 
   function setPaused(wanted) {
     if (wanted === paused) return;
@@ -77,8 +82,11 @@ export function feedView({ query, signal }) {
   function draw() {
     const { live, decided, error } = subscription;
     const rate = rateOf(decided);
-    if (!paused) drawRows(body, drawn, subscription);
-    if (!live) update(status, error ? state("error", "Disconnected") : state("waiting", "Connecting"));
+    if (!paused && performance.now() >= restUntil) {
+      restUntil = performance.now() + REST_PER_ROW_MS * drawRows(body, drawn, subscription);
+    }
+    if (!live)
+      update(status, error ? state("error", "Disconnected") : state("waiting", "Connecting"));
     else update(status, paused ? state("waiting", "Paused") : state("ready", "Live"));
     fill(figure, live && (paused ? `${count(decided - decidedAtPause, "decision")} since` : rate));
     update(remarks, remark(subscription, filters));
@@ -94,5 +102,10 @@ export function feedView({ query, signal }) {
   signal.addEventListener("abort", () => clearInterval(timer));
   draw();
   const controls = el("div.controls", {}, figure, status, pause);
-  return [el("div.bar", {}, el("h1", {}, "Feed"), filterForm("", filters), controls), remarks, rows, more];
+  return [
+    el("div.bar", {}, el("h1", {}, "Feed"), filterForm("", filters), controls),
+    remarks,
+    rows,
+    more,
+  ];
 }

@@ -3,7 +3,11 @@
 const numbers = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const BYTES = /^(memory|ephemeral-storage|hugepages-.*)$/;
 const BYTE_UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const AGES = [["d", 86_400], ["h", 3600], ["m", 60]];
+const AGES = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+];
 
 export const number = numbers.format;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;

@@ -23,7 +23,9 @@ function pager(filters, cursor, next) {
     { "aria-label": "Pages" },
     cursor ? el("a", { href: address(null), "data-key": !newer && "]" }, "Newest") : null,
     newer ? el("a", { href: newer, "data-key": "]" }, "Newer") : null,
-    next ? el("a", { href: address(next), "data-key": "[" }, "Older") : el("span.quiet", {}, "No older decisions."),
+    next
+      ? el("a", { href: address(next), "data-key": "[" }, "Older")
+      : el("span.quiet", {}, "No older decisions."),
   );
 }
 
@@ -34,7 +36,8 @@ export function historyView({ query, signal }) {
   const loader = new Loader({
     target,
     signal,
-    fetch: () => get("v1/decisions", { ...filters, cursor: query.cursor, limit: PAGE_SIZE }, signal),
+    fetch: () =>
+      get("v1/decisions", { ...filters, cursor: query.cursor, limit: PAGE_SIZE }, signal),
     show({ items, next }) {
       if (!items.length) return fill(target, notice(none));
       const rows = decisionTable("Stored decisions", items.map(decisionRow));

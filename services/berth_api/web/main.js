@@ -1,7 +1,7 @@
 // Shows the view that the URL names.
 
 import { here } from "./address.js";
-import { decisionView } from "./decision.js";
+import { decisionView, podView } from "./decision.js";
 import { fill, problem } from "./dom.js";
 import { feedView } from "./feed.js";
 import { watchHealth } from "./health.js";
@@ -17,6 +17,7 @@ const VIEWS = new Map([
   ["pending", ["Pending", pendingView]],
   ["nodes", ["Nodes", nodesView]],
   ["decisions", ["Decision", decisionView]],
+  ["pods", ["Pod", podView]],
 ]);
 const UNKNOWN = ["Not found", () => problem("There is no such view.")];
 
@@ -27,13 +28,13 @@ function show() {
   leaving.abort();
   leaving = new AbortController();
   const { path, query } = here();
-  const [name, id] = path.split("/");
+  const [name, ...rest] = path.split("/");
   const [title, view] = VIEWS.get(name) ?? UNKNOWN;
   document.title = `${title} · Berth`;
   for (const link of document.querySelectorAll("header nav a")) {
     link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   }
-  fill(main, view({ id, query, signal: leaving.signal }));
+  fill(main, view({ id: rest.join("/"), query, signal: leaving.signal }));
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
 }

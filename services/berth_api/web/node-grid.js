@@ -4,7 +4,11 @@ import { el, fill } from "./dom.js";
 import { amount, byName, count } from "./format.js";
 
 // The largest cluster that each size of cell suits.
-const SIZES = [[150, "named"], [1200, "medium"], [Infinity, "small"]];
+const SIZES = [
+  [150, "named"],
+  [1200, "medium"],
+  [Infinity, "small"],
+];
 const LEVELS = ["0", "<20", "<40", "<60", "<80", "<95", "≥95%"];
 const LEVEL_FLOORS = [Number.MIN_VALUE, 0.2, 0.4, 0.6, 0.8, 0.95];
 
@@ -60,7 +64,9 @@ export class NodeGrid {
     const zones = [...Map.groupBy(sorted, (node) => node.zone ?? "No zone")];
     zones.sort(([a], [b]) => byName(a, b));
     // Cells are made again only when nodes come or go.
-    const layout = JSON.stringify(zones.map(([zone, members]) => [zone, members.map((n) => n.name)]));
+    const layout = JSON.stringify(
+      zones.map(([zone, members]) => [zone, members.map((n) => n.name)]),
+    );
     if (layout !== this.#layout) this.#build(zones, nodes.length);
     this.#layout = layout;
     zones.forEach(([, members], index) => {
@@ -84,7 +90,11 @@ export class NodeGrid {
     this.#summaries = zones.map(() => el("span.quiet"));
     const groups = zones.map(([zone, members], index) => {
       const heading = el("div.zone-name", { "aria-hidden": "true" }, zone, this.#summaries[index]);
-      const cells = el("div.cells", {}, members.map(({ name }) => this.#addCell(name)));
+      const cells = el(
+        "div.cells",
+        {},
+        members.map(({ name }) => this.#addCell(name)),
+      );
       return el("div.zone", { role: "group", "aria-label": zone }, heading, cells);
     });
     fill(this.element, groups);
@@ -93,7 +103,11 @@ export class NodeGrid {
   }
 
   #addCell(name) {
-    const cell = el("div.cell", { role: "option", id: `cell-${this.#cells.length}`, "data-name": name });
+    const cell = el("div.cell", {
+      role: "option",
+      id: `cell-${this.#cells.length}`,
+      "data-name": name,
+    });
     this.#cells.push(cell);
     return cell;
   }
@@ -120,9 +134,18 @@ export class NodeGrid {
   #onKey(event) {
     const cell = this.#cells[this.#active];
     if (event.key === "Enter" && cell) return this.#onselect(cell.dataset.name);
-    const across = cell ? getComputedStyle(cell.parentNode).gridTemplateColumns.split(" ").length : 1;
+    const across = cell
+      ? getComputedStyle(cell.parentNode).gridTemplateColumns.split(" ").length
+      : 1;
     const all = this.#cells.length;
-    const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across, Home: -all, End: all };
+    const steps = {
+      ArrowLeft: -1,
+      ArrowRight: 1,
+      ArrowUp: -across,
+      ArrowDown: across,
+      Home: -all,
+      End: all,
+    };
     if (!(event.key in steps) || event.altKey || event.metaKey) return;
     event.preventDefault();
     this.#activate(Math.max(0, Math.min(all - 1, this.#active + steps[event.key])));

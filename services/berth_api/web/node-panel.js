@@ -1,6 +1,7 @@
 // Beside the map: the whole cluster's use, or one node's.
 
 import { href } from "./address.js";
+import { podLink } from "./decision-rows.js";
 import { el, facts, percent, section, state, table } from "./dom.js";
 import { amount, byName, count, podName } from "./format.js";
 import { amountsText, levelOf, shareText, useOf } from "./node-grid.js";
@@ -36,17 +37,22 @@ export function clusterPanel(nodes) {
   const cordoned = nodes.filter((node) => node.cordoned).length;
   return [
     section([count(nodes.length, "node"), cordoned > 0 && `, ${cordoned} cordoned`], meters(nodes)),
-    el("p.quiet", {}, "Use is what the pods request, not measured load. Choose a node for its pods, labels and taints."),
+    el(
+      "p.quiet",
+      {},
+      "Use is what the pods request, not measured load. Choose a node for its pods, labels and taints.",
+    ),
   ];
 }
 
 function podRow({ pod, requests }) {
-  const name = podName(pod);
   return el(
     "tr",
     {},
-    el("td", {}, el("a.row", { href: href("history", { pod: name }), title: name, "data-row": true }, name)),
-    ["cpu", "memory"].map((resource) => el("td.number", {}, amount(resource, requests[resource] ?? 0))),
+    el("td", {}, podLink(pod, `pods/${podName(pod)}`)),
+    ["cpu", "memory"].map((resource) =>
+      el("td.number", {}, amount(resource, requests[resource] ?? 0)),
+    ),
   );
 }
 
@@ -55,12 +61,24 @@ export function nodePanel(use, { node, pods }, onclose) {
   const taintText = ({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`;
   return [
     section(
-      [name, use.cordoned && state("waiting", "cordoned"), el("button", { onclick: onclose }, "Close")],
+      [
+        name,
+        use.cordoned && state("waiting", "cordoned"),
+        el("button", { name: "close", onclick: onclose }, "Close"),
+      ],
       unreadable ? el("p.problem", {}, unreadable) : null,
       meters([use]),
-      el("p", {}, el("a", { href: href("history", { node: name }) }, "Decisions that chose this node")),
+      el(
+        "p",
+        {},
+        el("a", { href: href("history", { node: name }) }, "Decisions that chose this node"),
+      ),
     ),
-    taints.length > 0 && section("Taints", taints.map((taint) => el("span.chip", {}, taintText(taint)))),
+    taints.length > 0 &&
+      section(
+        "Taints",
+        taints.map((taint) => el("span.chip", {}, taintText(taint))),
+      ),
     section(
       count(use.requested.pods ?? 0, "pod"),
       pods.length > 0 && table("Pods on the node", POD_COLUMNS, pods.map(podRow)),

@@ -19,7 +19,9 @@ export function nodesView({ query, signal }) {
   const [target, area, panel] = [el("div"), el("div"), el("aside", { "aria-label": "Details" })];
   const grid = new NodeGrid((node) => change({ node }, () => details.load()));
   const slider = timeSlider((at) => change({ at }, () => nodes.load()));
-  const resources = el("select", { onchange: () => change({ resource: resources.value }, drawMap) });
+  const resources = el("select", {
+    onchange: () => change({ resource: resources.value }, drawMap),
+  });
   const search = el("input", {
     value: wish.name,
     placeholder: "any",
@@ -39,7 +41,9 @@ export function nodesView({ query, signal }) {
 
   function drawMap() {
     const matching = shown.items.filter((node) => node.name.includes(wish.name ?? ""));
-    const none = shown.items.length ? "No node's name contains that." : "The history holds no nodes at this time.";
+    const none = shown.items.length
+      ? "No node's name contains that."
+      : "The history holds no nodes at this time.";
     grid.draw(matching, wish.resource);
     if (!matching.length) fill(area, notice(none));
     else if (!grid.element.isConnected) fill(area, legend(), grid.element);
@@ -50,7 +54,10 @@ export function nodesView({ query, signal }) {
     const names = [...new Set([...resourcesOf(shown.items), wish.resource])];
     // Replacing the options would close the menu under the reader's hand.
     if (names.join() === [...resources.options].map((option) => option.value).join()) return;
-    fill(resources, names.map((name) => el("option", { selected: name === wish.resource }, name)));
+    fill(
+      resources,
+      names.map((name) => el("option", { selected: name === wish.resource }, name)),
+    );
   }
 
   const nodes = new Loader({
@@ -61,7 +68,8 @@ export function nodesView({ query, signal }) {
     show(answer) {
       shown = answer;
       if (answer.asked === wish.at) slider.show(answer, !wish.at);
-      if (!area.isConnected) fill(target, el("div.beside", {}, area, el("div", {}, details.alert, panel)));
+      if (!area.isConnected)
+        fill(target, el("div.beside", {}, area, el("div", {}, details.alert, panel)));
       drawResources();
       drawMap();
       details.load();
@@ -87,6 +95,16 @@ export function nodesView({ query, signal }) {
 
   drawResources();
   nodes.load();
-  const fields = el("div.filters", {}, el("label", {}, "colour by", resources), el("label", {}, "name", search));
-  return [el("div.bar", {}, el("h1", {}, "Nodes"), fields, slider.element), nodes.alert, gap, target];
+  const fields = el(
+    "div.filters",
+    {},
+    el("label", {}, "colour by", resources),
+    el("label", {}, "name", search),
+  );
+  return [
+    el("div.bar", {}, el("h1", {}, "Nodes"), fields, slider.element),
+    nodes.alert,
+    gap,
+    target,
+  ];
 }

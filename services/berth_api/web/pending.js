@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { podLink } from "./decision-rows.js";
 import { el, fill, notice, refill, state, table } from "./dom.js";
 import { filterForm, pick } from "./filters.js";
-import { age, count, iso, number } from "./format.js";
+import { age, count, iso, number, podName } from "./format.js";
 import { Loader } from "./loader.js";
 
 const EVERY_MS = 3000;
@@ -16,25 +16,31 @@ const STATES = new Map([
   ["error", "Cannot be judged"],
   ["binding", "Decided, not yet bound"],
   ["gated", "Held by scheduling gates"],
-  ["undecided", "No decision yet from"],
+  ["undecided", "Waiting for the scheduler"],
 ]);
 
-function podRow({ pod, created, decision, message, nominated }) {
+function podRow({ pod, created, message, nominated }) {
   const text = nominated ? `Nominated for ${nominated}. ${message}` : message;
   return el(
     "tr",
     {},
-    el("td", {}, podLink(pod, decision)),
+    el("td", {}, podLink(pod, `pods/${podName(pod)}`)),
     el("td.number", { title: `Created ${iso(created)}` }, age(created)),
     el("td.quiet", { title: text }, text ?? "None"),
   );
 }
 
-function groupSection(group, expanded, onexpand) {
+const keyOf = (group) => JSON.stringify([group.state, group.causes]);
+
+function groupSection(group, expanded, ontoggle) {
   const pods = expanded ? group.pods : group.pods.slice(0, PODS_AT_FIRST);
   const label = STATES.get(group.state) ?? group.state;
-  const hidden = group.pods.length - pods.length;
-  const unlisted = group.count - pods.length;
+  const toggle = el(
+    "button",
+    { name: keyOf(group), onclick: ontoggle },
+    expanded ? "Show fewer" : "Show more",
+  );
+  const part = `These ${pods.length} of ${number(group.count)} have waited longest.`;
   return el(
     "section.group",
     {},
@@ -46,13 +52,8 @@ function groupSection(group, expanded, onexpand) {
       group.causes.map((cause) => el("span.chip", {}, cause)),
     ),
     el("div.rows", {}, table(label, COLUMNS, pods.map(podRow))),
-    unlisted > 0 &&
-      el(
-        "p.pager.quiet",
-        {},
-        `${number(unlisted)} more ${unlisted === 1 ? "has" : "have"} waited no longer than these.`,
-        hidden > 0 && el("button", { onclick: onexpand }, `Show ${hidden} more`),
-      ),
+    group.count > PODS_AT_FIRST &&
+      el("p.pager.quiet", {}, toggle, pods.length < group.count && part),
   );
 }
 
@@ -62,9 +63,9 @@ export function pendingView({ query, signal }) {
 
   function show(pending) {
     const sections = pending.groups.map((group) => {
-      const key = JSON.stringify([group.state, group.causes]);
+      const key = keyOf(group);
       return groupSection(group, expanded.has(key), () => {
-        expanded.add(key);
+        if (!expanded.delete(key)) expanded.add(key);
         show(pending);
       });
     });
@@ -74,7 +75,10 @@ export function pendingView({ query, signal }) {
     refill(
       target,
       pending.count ? sections : notice(`No pod is waiting for a node${where}.`),
-      others > 0 && notice(`Smaller groups hold ${count(others, "more pod")}. Filter by namespace to see them.`),
+      others > 0 &&
+        notice(
+          `Smaller groups hold ${count(others, "more pod")}. Filter by namespace to see them.`,
+        ),
     );
   }
 

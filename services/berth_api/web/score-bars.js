@@ -40,7 +40,12 @@ function bar(candidate, plugins, longest, chosen) {
   });
   const spoken = scoring.map(({ name }) => `${name} ${scoreOf(candidate, name)}`).join(", ");
   return [
-    el("span.name", { title: candidate.node }, candidate.node, candidate.node === chosen && el("span.tag", {}, "chosen")),
+    el(
+      "span.name",
+      { title: candidate.node },
+      candidate.node,
+      candidate.node === chosen && el("span.tag", {}, "chosen"),
+    ),
     el("div.stack", { role: "img", "aria-label": `${candidate.node}: ${spoken}` }, segments),
     el("span.number", {}, number(candidate.total)),
   ];
@@ -61,7 +66,19 @@ export function scoreBars(candidates, chosen) {
   const longest = Math.max(1, ...candidates.map(({ total }) => total));
   const columns = [["Plugin", ".plugin"], ...candidates.map(({ node }) => [node, ".number.score"])];
   return [
-    el("div.bars", {}, candidates.map((each) => bar(each, plugins, longest, chosen))),
-    el("div.rows", {}, table("Weighted scores", columns, plugins.map((p) => pluginRow(p, candidates)))),
+    el(
+      "div.bars",
+      {},
+      candidates.map((each) => bar(each, plugins, longest, chosen)),
+    ),
+    el(
+      "div.rows",
+      {},
+      table(
+        "Weighted scores",
+        columns,
+        plugins.map((p) => pluginRow(p, candidates)),
+      ),
+    ),
   ];
 }

@@ -56,7 +56,10 @@ export class Subscription {
     const before = new Set(this.events.keys());
     try {
       const page = await get("v1/decisions", { ...this.#filters, limit: ROWS_MAX }, signal);
-      this.#restart(page.items, [...this.events.values()].filter(({ id }) => !before.has(id)));
+      this.#restart(
+        page.items,
+        [...this.events.values()].filter(({ id }) => !before.has(id)),
+      );
       this.error = null;
       this.live = source.readyState === EventSource.OPEN;
     } catch (error) {
@@ -71,7 +74,8 @@ export class Subscription {
     this.events.clear();
     for (const data of newestFirst.toReversed()) {
       this.events.set(`${data.id}.${data.outcome}`, { id: `${data.id}.${data.outcome}`, data });
-      if (data.bind && data.bind !== "pending") setBounded(this.binds, data.id, data.bind, BINDS_MAX);
+      if (data.bind && data.bind !== "pending")
+        setBounded(this.binds, data.id, data.bind, BINDS_MAX);
     }
     for (const event of arrivedMeanwhile) setBounded(this.events, event.id, event, ROWS_MAX);
   }

@@ -7,7 +7,13 @@ const STEPS = 200;
 
 /** `onchange` gets a time as text, or null for now. */
 export function timeSlider(onchange) {
-  const input = el("input", { type: "range", max: STEPS, value: STEPS, disabled: true, "aria-label": "Time" });
+  const input = el("input", {
+    type: "range",
+    max: STEPS,
+    value: STEPS,
+    disabled: true,
+    "aria-label": "Time",
+  });
   const [start, shown] = [el("span.quiet"), el("output", { "aria-live": "off" })];
   let span = null;
   let dragging = false;
@@ -35,7 +41,16 @@ export function timeSlider(onchange) {
   const now = el("button", { onclick: () => onchange(null) }, "Now");
 
   return {
-    element: el("div.slider", {}, start, input, shown, stepper("Earlier", "[", -5), stepper("Later", "]", 5), now),
+    element: el(
+      "div.slider",
+      {},
+      start,
+      input,
+      shown,
+      stepper("Earlier", "[", -5),
+      stepper("Later", "]", 5),
+      now,
+    ),
 
     /** Takes an answer of /v1/nodes. In the past the scale stands still, so that steps can be undone. */
     show({ at, earliest, latest }, live) {
@@ -44,7 +59,9 @@ export function timeSlider(onchange) {
       // Dates drop the microseconds, which would put the first step before the history.
       const first = Date.parse(earliest) + 1;
       if (live || !span) span = { first, length: Date.parse(latest) - first };
-      input.value = live ? STEPS : Math.min(STEPS - 1, Math.round((STEPS * (Date.parse(at) - first)) / span.length));
+      input.value = live
+        ? STEPS
+        : Math.min(STEPS - 1, Math.round((STEPS * (Date.parse(at) - first)) / span.length));
       fill(start, dayAndTime(first));
       label(live ? null : at);
     },

@@ -32,7 +32,11 @@ function verdictsOf({ ranking, groups, decision }) {
 export function verdictList(explanation, nodeLink) {
   const all = verdictsOf(explanation);
   const list = el("div");
-  const search = el("input", { "data-key": "/", placeholder: "name or cause", oninput: () => draw(0) });
+  const search = el("input", {
+    "data-key": "/",
+    placeholder: "name or cause",
+    oninput: () => draw(0),
+  });
   const row = ({ node, verdict, why }) =>
     el(
       "tr",
@@ -42,9 +46,10 @@ export function verdictList(explanation, nodeLink) {
       el("td.quiet", { title: why }, why),
     );
   let first = 0;
-  const [previous, next] = [["Previous", -PAGE_SIZE], ["Next", PAGE_SIZE]].map(([text, step]) =>
-    el("button", { onclick: () => draw(first + step) }, text),
-  );
+  const [previous, next] = [
+    ["Previous", -PAGE_SIZE],
+    ["Next", PAGE_SIZE],
+  ].map(([text, step]) => el("button", { onclick: () => draw(first + step) }, text));
   const range = el("span.quiet", { role: "status" });
   const pager = el("div.pager", {}, range, previous, next);
 
@@ -53,8 +58,16 @@ export function verdictList(explanation, nodeLink) {
     const text = search.value.trim();
     const found = all.filter((each) => `${each.node} ${each.verdict} ${each.why}`.includes(text));
     const page = found.slice(first, first + PAGE_SIZE);
-    fill(list, page.length ? table("Each node's verdict", COLUMNS, page.map(row)) : notice("No node matches."));
-    fill(range, `${number(first + 1)} to ${number(first + page.length)} of ${number(found.length)}`);
+    fill(
+      list,
+      page.length
+        ? table("Each node's verdict", COLUMNS, page.map(row))
+        : notice("No node matches."),
+    );
+    fill(
+      range,
+      `${number(first + 1)} to ${number(first + page.length)} of ${number(found.length)}`,
+    );
     previous.disabled = first === 0;
     next.disabled = first + PAGE_SIZE >= found.length;
     pager.hidden = found.length <= PAGE_SIZE;
