@@ -12,7 +12,7 @@ from berth_cli.layout import failure_rows, print_answer, print_notes, print_sect
 
 _PODS_SHOWN = 8
 _ATTEMPTS_SHOWN = 5
-_GROUPS_SHOWN = 8
+_GROUPS_SHOWN = 6
 _REASONS_SHOWN = 3
 
 
@@ -25,7 +25,7 @@ def print_explanation(found: Explanation) -> None:
     print_section(f"Timeline of {found.pod} (UTC)", _timeline(found))
     if found.node and found.node.failures:
         print_section(f"Against {found.node.node}", (row[1:] for row in failure_rows(found.node)))
-    if found.comparison:
+    if found.comparison and found.comparison.others:
         columns = range(1, len(found.comparison.others) + 2)
         print_section("Scores, weighted", _scores(found.comparison), right=columns)
     ruled_out = f"{found.evaluated - found.feasible:,} of {counted(found.evaluated, 'node')}"
@@ -95,8 +95,9 @@ def _groups(groups: tuple[Group, ...]) -> Iterator[list[str]]:
         yield [f"{group.count:,}", " + ".join(group.causes)]
         if group.example:
             details = dict.fromkeys(failure.detail for failure in group.example.failures)
-            like = "" if group.count == 1 else "such as "
-            yield ["", f"  {like}{group.example.node}: {'; '.join(details)}"]
+            lead = f"  {'e.g. ' * (group.count > 1)}{group.example.node}: "
+            for index, detail in enumerate(details):
+                yield ["", (" " * len(lead) if index else lead) + detail]
     if rest := groups[_GROUPS_SHOWN:]:
         total = sum(group.count for group in rest)
         yield [f"{total:,}", f"in {counted(len(rest), 'smaller group')}; -o json has them all"]

@@ -54,8 +54,8 @@ def _placed(found: Explanation, facts: Facts, node: str) -> str:
         )
     fitting = f"the {found.feasible:,} nodes that fit"
     if comparison.ties:
-        tied = f"tied for the best score with {comparison.ties:,} more of {fitting}"
-        return f"{lead}, which {tied}; a hash of the names broke the tie."
+        share = "all" if comparison.ties + 1 == found.feasible else f"{comparison.ties + 1:,} of"
+        return f"{lead}: {share} {fitting} shared the best score, and a hash broke the tie."
     winner, second = facts.again.candidates[:2]
     return f"{lead}, the best of {fitting}: {_gap(winner, second, 'ahead of', second)}."
 

@@ -97,5 +97,6 @@ class Survey:
         if count == 1:
             return f"on {self.case.table.names[int(nodes.argmax())]}"
         if count == remaining:
-            return f"on the other {count:,}" if earlier else f"on all {count:,}"
+            whole = not earlier and not self.feasible.any()
+            return f"on all {count:,}" if whole else f"on the other {count:,}"
         return f"on {count:,}"

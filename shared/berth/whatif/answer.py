@@ -37,7 +37,7 @@ class WorkloadFit(Struct, frozen=True, kw_only=True):
     more_is_bound: bool = False
     """Whether counting stopped at `more`, and still others would fit."""
     limits: tuple[Limit, ...] = ()
-    """What runs out on the most nodes comes first."""
+    """The one that matters most comes first."""
     obstacle: Obstacle | None = None
 
 

@@ -13,6 +13,7 @@ from berth.engine.registry import BUILT_IN
 from berth.engine.resources import ResourceIndex
 from berth.events.types import Changed, Removed
 from berth.explain.case import Case
+from berth.explain.figures.neighbours import UNEVEN
 from berth.explain.figures.room import lack_of, port_taken, resource_in
 from berth.explain.survey import Survey
 from berth.model.pod import Pod
@@ -41,7 +42,9 @@ def headroom(placer: Placer, pod: Pod, trials_max: int) -> Headroom:
             for claim in claims:
                 placer.engine.apply(Changed(claim))
             if placer.place(replica) is None:
-                return Headroom(count, False, _limits(_exhausted(Survey(placer.case(replica)))))
+                stopped, suffix = _exhausted(Survey(placer.case(replica))), _suffix(count + 1)
+                renamed = {cause.replace(suffix, ""): nodes for cause, nodes in stopped.items()}
+                return Headroom(count, False, _limits(renamed))
     return Headroom(trials_max, True, ())
 
 
@@ -80,20 +83,28 @@ def _by_arithmetic(case: Case, slots: dict[str, np.typing.NDArray[np.int64]]) ->
 def _exhausted(survey: Survey) -> dict[str, Mask]:
     """By cause, the nodes that would do but for the pods already placed."""
     causes = {objection.cause for objection in survey.objections if objection.culprits}
-    nodes = survey.only(causes)
+    nodes, resources = survey.only(causes), survey.case.table.index(ResourceIndex)
+    for name, request in survey.case.pod.requests.items():
+        if lack_of(name) in causes:
+            nodes &= resources.columns(name).exact_allocatable >= request
     if not nodes.any() and not survey.feasible.any():
         return dict(survey.by_cause)
     return {cause: survey.by_cause[cause] & nodes for cause in causes}
 
 
 def _limits(stopped: dict[str, Mask]) -> tuple[Limit, ...]:
+    """A spread jams because its emptiest domain has run out of something else, so it is last."""
     limits = (Limit(cause, int(nodes.sum())) for cause, nodes in stopped.items() if nodes.any())
-    return tuple(sorted(limits, key=lambda limit: (-limit.nodes, limit.cause)))
+    return tuple(sorted(limits, key=lambda each: (UNEVEN in each.cause, -each.nodes, each.cause)))
+
+
+def _suffix(number: int) -> str:
+    return f"-more-{number}"
 
 
 def _replica(placer: Placer, pod: Pod, number: int) -> tuple[Pod, list[PersistentVolumeClaim]]:
     """With new claims in place of those that are the pod's own."""
-    suffix = f"-more-{number}"
+    suffix = _suffix(number)
     uid = pod.uid + suffix
     own = {claim.name: claim for claim in _own_claims(placer, pod)}
     claims = [

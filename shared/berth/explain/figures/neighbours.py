@@ -16,6 +16,7 @@ from berth.explain.words import counted, listed, selector_text, titles
 from berth.model.pod import Pod, PodAffinity, PodTerm, Spread
 from berth.model.selectors import selects
 
+UNEVEN = "uneven spread over"
 _FAR = "node(s) didn't match pod affinity rules"
 _AVOIDS = "node(s) didn't match pod anti-affinity rules"
 _AVOIDED = "node(s) didn't satisfy existing pods anti-affinity rules"
@@ -145,7 +146,7 @@ def _skewed(case: Case, constraint: Spread, keyed: Mask) -> Objection:
     near = _pods_near(case, key, is_sibling)
     excess = skew - constraint.max_skew
     return Objection(
-        f"uneven spread over {key}",
+        f"{UNEVEN} {key}",
         _SKEWED,
         (excess > 0) & domains.has_value,
         detail,
