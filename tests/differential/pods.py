@@ -61,8 +61,8 @@ def _pod_level(dice):
     amounts = {"cpu": dice.one("600m", "3"), "memory": dice.one("700Mi", "5Gi")}
     resources = {"requests": {name: amounts[name] for name in dice.some(amounts)}}
     if dice.chance(0.25):
-        resources["requests"][HUGEPAGES] = "128Mi"
-        resources["limits"] = {HUGEPAGES: "128Mi"}
+        # Given limits, the API server fills in a missing request, and can round it too low.
+        return {"requests": amounts | {HUGEPAGES: "128Mi"}, "limits": {HUGEPAGES: "128Mi"}}
     return resources
 
 

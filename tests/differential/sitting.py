@@ -91,6 +91,9 @@ class Sitting:
             case "Unable to schedule pod; no fit; waiting":
                 answer.message = fields["err"]
             case "Error scheduling pod; retrying":
+                assert name not in self._finished, (
+                    f"a bind failed, so later answers are void: {fields}"
+                )
                 answer.error = fields["err"]
             case "Updating pod condition and nominated node name":
                 answer.nominated = fields.get("nominatedNodeName", answer.nominated) or None

@@ -250,7 +250,9 @@ class Storage:
         spec |= dice.fields(nodeAffinity=(affinity_odds, lambda: affinity))
         spec["capacity"] = {"storage": str(dice.one(2, 5, 30) * 2**30 + dice.serial())}
         source = {"csi": {"driver": dice.one(_PLAIN, _PLAIN, _EBS), "volumeHandle": name}}
-        if "volumeAttributesClassName" not in spec and dice.chance(0.35):
+        # A free in-tree volume's zone is translated only as it is bound, so that bind can fail.
+        safe = phase == "Bound" or where["key"] == HOSTNAME
+        if safe and "volumeAttributesClassName" not in spec and dice.chance(0.35):
             source = dice.one(
                 {"awsElasticBlockStore": {"volumeID": dice.one("one", name)}},
                 {"gcePersistentDisk": {"pdName": name}},
