@@ -6,17 +6,18 @@ from typing import Annotated
 from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.response import Stream
 
 from berth.client.times import parse_time
 from berth.explain.answer import Explanation
 from berth.questions import what_if
 from berth.questions.requests import DrainRequest, FitRequest
 from berth.questions.why import why, why_decided
-from berth.whatif.answer import Drain, Fit
+from berth.whatif.answer import Fit
 from berth_api.backend import Backend
 from berth_api.decisions import find_decision
 from berth_api.parameters import TIME_FORMS, check_only
-from berth_api.workers import AnyRequest
+from berth_api.workers import JSON_LINES, AnyRequest
 
 At = Annotated[str | None, QueryParameter(description=f"By default, now. {TIME_FORMS}")]
 Node = Annotated[str | None, QueryParameter(description="A node whose verdict to give in full.")]
@@ -54,13 +55,13 @@ async def try_fit(
     return await backend.workers.answer(request, what_if.fit, data, _time(at))
 
 
-@post("/v1/drain", status_code=200)
+@post("/v1/drain", media_type=JSON_LINES, status_code=200)
 async def try_drain(
     request: AnyRequest, backend: NamedDependency[Backend], data: DrainRequest, at: At = None
-) -> Response[Drain]:
-    """Where the pods of some nodes would go."""
+) -> Stream:
+    """Where the pods of some nodes would go. A long job, with the answer as its one item."""
     check_only(request, "at")
-    return await backend.workers.answer(request, what_if.drain, data, _time(at))
+    return await backend.workers.stream(request, what_if.drain, data, _time(at))
 
 
 def _time(at: str | None) -> datetime | None:

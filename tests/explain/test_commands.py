@@ -162,6 +162,7 @@ REFUSED = {
     "an unknown pod": (["why", "web-abc-3"], "the nearest: default/web-abc-"),
     "an unknown workload": (["why", "sts/web"], "the nearest: default/deploy/web"),
     "an unknown node": (["why", "high", "--node", "n"], "the nearest: n1, n2"),
+    "a name that is no text": (["drain", "n\udcff"], "is no node's name"),
     "two namespaces": (["why", "a/high", "-n", "b"], "is not in the namespace 'b'"),
     "a time before the history": (["drain", "n1", "--at", "2001-01-01"], "which runs from"),
 }

@@ -150,7 +150,7 @@ ANSWERS = {
                 }
             },
         ),
-        "default/new is Pending: none of the 3 nodes fits (the pod is tied to n2 on 2 and too "
+        "default/new is Pending: none of the 3 nodes fits (the pod may run only on n2; too "
         "little cpu on n2). Berth found no single change that places it; n2 comes nearest.",
     ),
     "a gate": (

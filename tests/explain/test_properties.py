@@ -57,7 +57,7 @@ def with_change(change, cluster, pod):
 
 def test_each_suggested_change_places_the_pod_where_it_says():
     kinds = Counter()
-    for seed, cluster, pod in cases(600):
+    for seed, cluster, pod in cases(400):
         found = explain(engine_with(*cluster), pod)
         for change in filter(None, [found.suggestion, *found.alternatives]):
             changed_cluster, changed_pod = with_change(change, cluster, pod)

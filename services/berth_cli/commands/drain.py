@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from berth.errors import InputError
 from berth.model.config import Config
 from berth.questions.requests import DrainRequest
 from berth.whatif.answer import Drain
@@ -13,6 +14,8 @@ from berth_cli.options import option
 from berth_cli.remote import Remote
 from berth_cli.what_if_options import EXIT_NO, what_if_options
 from berth_cli.what_if_report import print_drain
+
+_PODS_WORTH_A_WAIT = 2000
 
 
 @click.command(short_help="Say where the pods of some nodes would go. Evicts nothing.")
@@ -37,14 +40,22 @@ def drain(
     berth drain n7 n8
     berth drain -l topology.kubernetes.io/zone=zone-a
     """
+    for text in (*nodes, selector or ""):
+        if not text.isascii():
+            raise InputError(f"{text!a} is no node's name or label, which are ASCII")
     request = DrainRequest(list(nodes), selector, config)
     if export_file:
         from berth.past.export_file import ExportFile
         from berth.questions import what_if
 
-        found = what_if.drain(ExportFile(export_file), request, at)
+        items = what_if.drain(ExportFile(export_file), request, at)
     else:
-        found = Remote(server).ask("/v1/drain", Drain, request, at=at)
+        items = Remote(server).stream("/v1/drain", Drain, request, at=at)
+    for item in items:
+        if isinstance(item, Drain):
+            found = item
+        elif item.total > _PODS_WORTH_A_WAIT:
+            click.echo(f"Finding room for {item.total:,} pods...", err=True)
     (print_json if output == "json" else print_drain)(found)
     if not found.drains:
         click.get_current_context().exit(EXIT_NO)

@@ -4,7 +4,10 @@ from datetime import datetime
 from pathlib import Path
 
 import click
+import msgspec
 
+from berth.errors import InputError
+from berth.files.documents import Document
 from berth.files.sources import read_documents
 from berth.model.config import Config
 from berth.questions.requests import FileObject, FitRequest
@@ -37,12 +40,7 @@ def fit(
     berth fit web.yaml
     helm template ./chart | berth fit - --at 2d
     """
-    # Only its kind is needed of a Secret or a ConfigMap, for the note that it was skipped.
-    documents = [
-        FileObject({"kind": each.kind} if each.kind in _PRIVATE else each.content, each.where)
-        for each in read_documents(files)
-    ]
-    request = FitRequest(documents, config)
+    request = FitRequest([_to_send(document) for document in read_documents(files)], config)
     if export_file:
         from berth.past.export_file import ExportFile
         from berth.questions import what_if
@@ -53,3 +51,13 @@ def fit(
     (print_json if output == "json" else print_fit)(found)
     if not found.fits:
         click.get_current_context().exit(EXIT_NO)
+
+
+def _to_send(document: Document) -> FileObject:
+    """Of a Secret or a ConfigMap only the kind, for the note that it was skipped."""
+    content = {"kind": document.kind} if document.kind in _PRIVATE else document.content
+    try:
+        msgspec.json.encode(content)
+    except UnicodeEncodeError:
+        raise InputError(f"{document.where}: it holds text that is not valid Unicode") from None
+    return FileObject(content, document.where.encode(errors="replace").decode())

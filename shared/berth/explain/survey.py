@@ -8,6 +8,7 @@ from berth.engine.arrays import Mask
 from berth.engine.filtering import run_filters
 from berth.explain.answer import Failure, Group, NodeVerdict
 from berth.explain.case import Case, Objection
+from berth.explain.figures.nodes import TIED
 from berth.explain.objections import extender_objections, filter_objections
 from berth.explain.words import listed
 
@@ -79,11 +80,17 @@ class Survey:
         table = self.case.table
         if not table.node_count:
             return "the cluster has no nodes"
-        left, parts = table.present & ~self.feasible, list[str]()
+        rejected = table.present & ~self.feasible
+        if tied := next((cause for cause in self.by_cause if cause.startswith(TIED)), None):
+            return "; ".join(filter(None, [tied, self._cover(rejected & ~self.by_cause[tied])]))
+        return self._cover(rejected)
+
+    def _cover(self, left: Mask) -> str:
+        parts: list[str] = []
         while (remaining := int(left.sum())) and len(parts) < _CAUSES_IN_SUMMARY:
             counts = {cause: int((nodes & left).sum()) for cause, nodes in self.by_cause.items()}
             cause = self._pinning_cause(counts) or max(counts, key=counts.__getitem__)
-            parts.append(f"{cause} {self._where(self.by_cause[cause] & left, remaining, parts)}")
+            parts.append(f"{cause} {self._where(self.by_cause[cause] & left, remaining)}")
             left = left & ~self.by_cause[cause]
         return listed([*parts, f"other causes on {remaining:,}"] if remaining else parts, 4)
 
@@ -92,11 +99,11 @@ class Survey:
         selecting = (each.cause for each in self.objections if each.plugin == "NodeAffinity")
         return max((c for c in selecting if counts[c]), key=counts.__getitem__, default=None)
 
-    def _where(self, nodes: Mask, remaining: int, earlier: list[str]) -> str:
+    def _where(self, nodes: Mask, remaining: int) -> str:
         count = int(nodes.sum())
         if count == 1:
             return f"on {self.case.table.names[int(nodes.argmax())]}"
         if count == remaining:
-            whole = not earlier and not self.feasible.any()
+            whole = count == self.case.table.node_count
             return f"on all {count:,}" if whole else f"on the other {count:,}"
         return f"on {count:,}"

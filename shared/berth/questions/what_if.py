@@ -1,6 +1,6 @@
 """`berth fit` and `berth drain`, on the cluster as the history has it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 import msgspec
@@ -13,6 +13,7 @@ from berth.files.documents import Document
 from berth.manifests import read_manifests
 from berth.model.config import Config
 from berth.model.pod import Pod
+from berth.past.progress import Progress
 from berth.past.source import Source
 from berth.past.state import state_at
 from berth.past.times import span_of
@@ -49,16 +50,21 @@ def fit(source: Source, request: FitRequest, at: datetime | None) -> Fit:
     return replace(found, notes=(*manifests.notes, *assumed, *notes))
 
 
-def drain(source: Source, request: DrainRequest, at: datetime | None) -> Drain:
+def drain(source: Source, request: DrainRequest, at: datetime | None) -> Iterator[Drain | Progress]:
+    """A long job, since a zone of a large cluster has tens of thousands of pods."""
     placer, notes = _placer(source, at, request.config)
     names = draining.choose_nodes(placer.engine.ledger.nodes, request.nodes, request.selector)
+    table = placer.engine.cluster.table
+    yield Progress(0, sum(len(table.pods_on[table.row_of[name]]) for name in names), "pods judged")
     found = draining.drain(placer, names)
-    return replace(found, notes=(*found.notes, *notes))
+    yield replace(found, notes=(*found.notes, *notes))
 
 
 def _placer(source: Source, at: datetime | None, config: Config | None) -> tuple[Placer, list[str]]:
     now, engine = at or span_of(source).last, state_at(source, at)
     if config:
+        if not config.profiles:
+            raise InputError("config: it has no profiles")
         engine.apply(Configured(LOG_START, config))
         try:
             for profile in config.profiles:

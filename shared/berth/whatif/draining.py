@@ -143,12 +143,10 @@ def _answer(
     if not moves:
         return f"Yes: there is no pod to evict from {nodes}."
     stranded, pods = sum(not move.node for move in moves), counted(len(moves), "pod")
-    if stranded:
-        share = f"{stranded:,} of the {pods}" if len(moves) > 1 else "the one pod"
-        first = f"{share} on {nodes} would be stranded"
-    else:
-        share = f"all {pods}" if len(moves) > 1 else "the one pod"
-        first = f"{share} on {nodes} would find room"
+    share = f"all {pods}" if len(moves) > 1 else "the one pod"
+    if 0 < stranded < len(moves):
+        share = f"{stranded:,} of the {pods}"
+    first = f"{share} on {nodes} would {'be stranded' if stranded else 'find room'}"
     warnings = []
     for verb, blocks in (("block", True), ("slow", False)):
         if objecting := [budget.budget for budget in budgets if budget.blocks == blocks]:

@@ -69,4 +69,4 @@ def _no(found: tuple[WorkloadFit, ...]) -> str:
     if not only.placed:
         return f"No: {only.workload} fits nowhere ({only.obstacle.summary})."
     share = f"only {only.placed:,} of the {only.wanted:,} pods of {only.workload} would fit"
-    return f"No: {share}. Then there is no node left ({only.obstacle.summary})."
+    return f"No: {share}. The next fits nowhere ({only.obstacle.summary})."

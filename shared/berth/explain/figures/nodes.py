@@ -15,6 +15,7 @@ from berth.model.pod import Pod, tolerated
 from berth.model.selectors import NodeTerm, Requirement
 
 CORDONED = "cordoned"
+TIED = "the pod may run only on"
 _UNSELECTED = "node(s) didn't match Pod's node affinity/selector"
 _TAINT_CAUSES_MAX = 12
 # No change to such a node could make it the one that the pod names.
@@ -91,10 +92,10 @@ def _unmet_terms(case: Case, terms: tuple[NodeTerm, ...]) -> Objection:
     if names and not any(term.labels for term in terms):
         only = listed(names)
         return Objection(
-            f"the pod is tied to {only}",
+            f"{TIED} {only}",
             _UNSELECTED,
             unmet,
-            lambda row: f"the pod may run only on {only}",
+            lambda row: f"{TIED} {only}",
             distance=_WRONG_NODE_DISTANCE,
         )
 
