@@ -18,7 +18,6 @@ from berth_api.workers import Workers
 
 POLL_SECONDS = 0.1
 _PROBE_SECONDS = 2
-_OBSERVING_SERVICES = ["node-watcher", "scheduling-core", "recorder"]
 
 
 class Backend:
@@ -76,4 +75,5 @@ class Backend:
         if self._bus is None or self._health.waits:
             return [f"api: {wait}" for wait in self._health.waits]
         writers = [] if self._settings.observe else ["binder"]
-        return await ask_status(self._bus, _OBSERVING_SERVICES + writers)
+        services = ["node-watcher", "scheduling-core", *writers, "recorder"]
+        return await ask_status(self._bus, services)

@@ -87,8 +87,8 @@ def _value(value: object) -> str:
 
 def _notes(summary: Summary, stretches: list[Unwatched]) -> Iterator[str]:
     for stretch in stretches[:_STRETCHES_MAX]:
-        between = f"{_when(stretch.began, 'an unknown time')} and {_when(stretch.ended, 'the end')}"
-        yield f"Berth was not watching at some point between {between}: {stretch.reason}"
+        between = f"{_when(stretch.began, 'an unknown time')} to {_when(stretch.ended, 'the end')}"
+        yield f"Berth was not watching for part or all of {between}: {stretch.reason}"
     if len(stretches) > _STRETCHES_MAX:
         yield f"there are {len(stretches):,} such stretches; -o json lists all"
     for version, count in summary.other_engine_versions.items():

@@ -42,6 +42,7 @@ class Recorder:
         # If it was rewound to before our cursor, it holds nothing that continues the history.
         with suppress(LogLost):
             await self._store(retired, await retired.verify())
+        self._number = -1  # Its cursor must never trim the next log.
         await retired.delete()
 
     async def keep_trimming(self, log: Log) -> NoReturn:

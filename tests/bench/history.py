@@ -12,6 +12,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -32,18 +33,23 @@ _SIZES = """SELECT relname, pg_total_relation_size(oid) FROM pg_class
 
 
 async def load(url, log, total):
+    rounds = log.rounds()
+
+    def next_portion():
+        return [batch for batches in islice(rounds, _ROUNDS_A_COMMIT) for batch in batches]
+
+    # Postgres would otherwise write each page many times over.
+    sql(url, "ALTER SYSTEM SET max_wal_size = '4GB'")
+    sql(url, "SELECT pg_reload_conf()")
     async with Database(url) as database:
         await migrate(database)
-        waiting = []
-        for number, batches in enumerate(log.rounds()):
-            waiting += batches
-            if number % _ROUNDS_A_COMMIT == 0:
-                await store_batches(database, waiting)
-                waiting = []
-            if number * PODS_A_BATCH % 50_000 == 0:
-                print(f"{number * PODS_A_BATCH:,} of {total:,} decisions stored", file=sys.stderr)
-        if waiting:
-            await store_batches(database, waiting)
+        portion, stored = next_portion(), 0
+        while portion:
+            storing = store_batches(database, portion)
+            portion, _ = await asyncio.gather(asyncio.to_thread(next_portion), storing)
+            stored += _ROUNDS_A_COMMIT * PODS_A_BATCH
+            if stored % 50_000 == 0:
+                print(f"{stored:,} of {total:,} decisions stored", file=sys.stderr)
     # In a history that grew over days, autovacuum would have done this.
     sql(url, "VACUUM ANALYZE")
 

@@ -1,7 +1,7 @@
 """The log of a busy cluster, made far more quickly than it could be lived.
 
 Every pod is created, decided, bound, started and later deleted, and checkpoints come as often as
-the core writes them. Most decisions only look real; those that are to be explained are the engine's.
+the core writes them. Most decisions only look real; the engine makes those to be explained.
 """
 
 import random
@@ -63,7 +63,7 @@ class LongLog:
         yield [configured, self._batch("cluster", facts)]
         # Spread over the history, and so at different distances from their checkpoints.
         explainable = self._random.sample(
-            range(self._rounds // 2, self._rounds), _EXPLAINABLE_PAIRS
+            range(self._rounds // 4, self._rounds), _EXPLAINABLE_PAIRS
         )
         for number in range(self._rounds):
             self._time += _LASTS / self._rounds

@@ -181,6 +181,8 @@ def test_a_watchers_absence_is_named_from_when_it_was_last_heard(database_url, s
     for past in (stored, exported(since)):
         findings, _ = run(past, since=since)
         assert [(each.began, each.ended) for each in findings] == [(heard, synced), (synced, None)]
+    [while_down], _ = run(stored, until=since)
+    assert (while_down.began, while_down.ended) == (heard, synced)
 
 
 def test_replay_carries_on_after_a_gap_and_counts_what_it_cannot_replay(

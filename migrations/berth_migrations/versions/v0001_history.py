@@ -40,6 +40,16 @@ FROM batches, jsonb_array_elements(
     )::jsonb
 ) WITH ORDINALITY AS unfolded (event, place)
 """
+# A checkpoint is megabytes long, and lz4 packs it several times faster than the default does.
+_PREFER_LZ4 = """
+DO $$ BEGIN
+    IF EXISTS (
+        SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)
+    ) THEN
+        EXECUTE 'ALTER TABLE batches ALTER body SET COMPRESSION lz4';
+    END IF;
+END $$
+"""
 
 
 def upgrade() -> None:
@@ -48,6 +58,7 @@ def upgrade() -> None:
     _create_version_tables()
     op.execute("INSERT INTO progress VALUES (0, 0, 1, NULL, 0)")
     op.execute("INSERT INTO feed_progress VALUES (0)")
+    op.execute(_PREFER_LZ4)
     op.execute(_DECISIONS)
     op.execute(_EVENTS)
 
@@ -109,6 +120,7 @@ def _create_decision_tables() -> None:
     op.create_index("attempts_time", "attempts", ["time", "ordinal"])
     for column in ("namespace", "pod", "node", "outcome"):
         op.create_index(f"attempts_{column}", "attempts", [column, "time"])
+    op.create_index("attempts_namespace_outcome", "attempts", ["namespace", "outcome", "time"])
     op.create_table(
         "binds",
         *_required(ordinal=sa.BigInteger, decision=sa.Uuid, time=_TIME),

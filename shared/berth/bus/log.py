@@ -17,6 +17,7 @@ _STREAM_PREFIX = "BERTH_LOG_"
 _SUBJECTS = f"{SUBJECT_PREFIX}*"
 _RETIRED_PREFIX = "berth.retired."
 _SUBJECTS_OVERLAP = 10065
+_UNLIMITED_BYTES = 2**62
 _CHECK_INTERVAL_SECONDS = 1
 _CLOCK_PRECISION = timedelta(microseconds=2)
 
@@ -34,6 +35,7 @@ class Log:
         """It was rewound and takes no more appends, but may hold what is not stored yet."""
         self.read_through = Cursor()
         self.appended_through = 0
+        self.limit_bytes = _UNLIMITED_BYTES
         self.room_for_facts_bytes = 0
         self._verified_at_reconnect: int | None = None
 
@@ -135,9 +137,7 @@ class Log:
 
     async def _room_for_facts(self, info: api.StreamInfo) -> int:
         """Facts leave room for two checkpoints, without which nothing could ever be trimmed."""
-        limit = info.config.max_bytes if (info.config.max_bytes or 0) > 0 else None
-        if limit is None:
-            return 2**62
+        limit = self.limit_bytes = max(info.config.max_bytes or 0, 0) or _UNLIMITED_BYTES
         kept_free = limit // 4
         if info.state.bytes > limit // 8 and (pointer := await self._newest_checkpoint()):
             kept_free = max(kept_free, 2 * pointer.size_bytes)

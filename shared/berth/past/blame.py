@@ -112,8 +112,8 @@ def blame(before: View, after: View, old_node: str | None, new_node: str | None)
     name = max(shifts, key=shifts.__getitem__, default=None)
     if name is None or shifts[name] <= 0:
         return UNEXPLAINED
-    leads = f"{new.get(name, 0):+}, was {old.get(name, 0):+}"
-    return Blame(name, f"scores {new_node} against {old_node} at {leads}")
+    leads = f"{old.get(name, 0):+} to {new.get(name, 0):+}"
+    return Blame(name, f"the lead of {new_node} over {old_node} goes from {leads} points")
 
 
 def _filtering_only(profile: Profile, name: str) -> Profile:

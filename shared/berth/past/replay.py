@@ -15,7 +15,7 @@ from berth.past.findings import Change, Difference, Effect, Finding, Summary, Un
 from berth.past.other_config import OtherConfig
 from berth.past.progress import Progress
 from berth.past.recompute import CannotRecompute
-from berth.past.runs import Run, gaps_in, runs_between, runs_over
+from berth.past.runs import Run, batches_after, gaps_in, runs_between, runs_over
 from berth.past.source import DecisionFilter, Source
 from berth.past.times import overlap
 from berth.past.unwatched import Vigil
@@ -81,7 +81,7 @@ class _Replay:
             if time.monotonic() >= progress_due:
                 yield self._progress()
                 progress_due = time.monotonic() + _PROGRESS_SECONDS
-        yield from vigil.unfinished()
+        yield from filter(self._in_range, vigil.finish(batches_after(self._source, run)))
 
     def _fold(self, engine: Engine, event: Event) -> None:
         if self._other and isinstance(event, Configured):
@@ -104,7 +104,8 @@ class _Replay:
         return found
 
     def _in_range(self, stretch: Unwatched) -> bool:
-        return stretch.ended is None or stretch.ended >= self._span.first
+        first, last = self._span
+        return (stretch.ended or last) >= first and (stretch.began or first) <= last
 
     def _progress(self) -> Progress:
         done = self._versions.total()

@@ -1,12 +1,15 @@
 """Finds the stretches in which node-watcher was not following the cluster."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from berth.events.batch import Batch
 from berth.events.types import Listing, Synced
 from berth.past.findings import Unwatched
 from berth.past.runs import Run
 from berth.past.source import Place, Source
+
+_LOOK_AHEAD_BATCHES = 10_000
 
 
 class Vigil:
@@ -35,8 +38,14 @@ class Vigil:
                         self._open = None
         self._last_heard = batch.time
 
-    def unfinished(self) -> list[Unwatched]:
-        return [self._open] if self._open else []
+    def finish(self, later: Iterator[Batch]) -> Iterator[Unwatched]:
+        """Only what the watcher said next shows whether it was down as the run ended."""
+        for batch in islice(later, _LOOK_AHEAD_BATCHES):
+            yield from self.follow(batch)
+            if batch.subject == "cluster" and not self._open:
+                return
+        if self._open:
+            yield self._open
 
     def _begin(self, listing: Listing) -> None:
         self._unsynced.update(listing.kinds)

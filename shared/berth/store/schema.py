@@ -122,6 +122,7 @@ attempts = Table(
     Index("attempts_id", "id"),
     Index("attempts_time", "time", "ordinal"),
     *(Index(f"attempts_{name}", name, "time") for name in ("namespace", "pod", "node", "outcome")),
+    Index("attempts_namespace_outcome", "namespace", "outcome", "time"),
 )
 """A row a decision. `document` is its whole JSON form, so a new field needs no migration."""
 
