@@ -31,7 +31,6 @@ from berth.events.types import (
 from berth.model.decision import Candidate, Decision, PodRef
 from berth.model.pod import Owner
 from berth.past.state import engine_of
-from berth_scheduling_core.leader import CHECKPOINT_EVENTS_MIN
 from tests.bench import workloads
 from tests.builders import read
 
@@ -40,6 +39,7 @@ NAMESPACES = 40
 EXPLAINABLE = "explain-"
 """Begins the name of each pod that the engine itself decided."""
 _EXPLAINABLE_PAIRS = 5
+_CHECKPOINT_EVENTS_MIN = 10_000
 _LASTS = timedelta(days=7)
 _TOO_LARGE = {"cpu": 100_000, "memory": 2**30}
 
@@ -89,7 +89,7 @@ class LongLog:
         self._living.extend(pod.uid for pod in pods)
         gone = [self._living.popleft() for _ in range(len(self._living) - self._placed_count)]
         yield self._batch("cluster", [*running, *(Removed("Pod", uid) for uid in gone)])
-        if self._since_checkpoint > max(CHECKPOINT_EVENTS_MIN, self._ledger.object_count):
+        if self._since_checkpoint > max(_CHECKPOINT_EVENTS_MIN, self._ledger.object_count):
             yield self._batch("decisions", [self._ledger.checkpoint(self._as_of)])
             self._since_checkpoint = 0
 
