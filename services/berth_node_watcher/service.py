@@ -32,13 +32,18 @@ async def _term(client: KubeClient, health: Health, log: Log) -> NoReturn:
     outbox = Outbox(appender)
     differs = {name: Differ(kind, ledger.objects[name]) for name, kind in KINDS.items()}
 
+    started = False
+
     async def follow(kind: Kind) -> None:
+        nonlocal started
         async with aclosing(Follower(client, kind.path, health).notices()) as source:
             async for notices in source:
                 for notice in notices:
                     for event in differs[kind.name].events(notice):
                         outbox.put(event)
-                if all(differ.synced for differ in differs.values()):
+                if not started and all(differ.synced for differ in differs.values()):
+                    started = True
+                    await outbox.drained()  # A new core takes "ready" to mean that the log is.
                     health.started()
                 if outbox.full:
                     await outbox.drained()

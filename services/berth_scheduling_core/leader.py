@@ -19,12 +19,12 @@ from berth.events.types import LOG_START, Advanced, Configured, Decided
 from berth.model.config import Config
 from berth.runtime.health import Health
 from berth.runtime.retry import together
+from berth_scheduling_core.checkpoints import CheckpointDebt
 from berth_scheduling_core.consultant import Consultant
 from berth_scheduling_core.metrics import Metrics
 from berth_scheduling_core.scheduler import Scheduler, Waiting
 from berth_scheduling_core.stamps import Stamper
 
-CHECKPOINT_EVENTS_MIN = 10_000
 # Facts, the lease and the probes get their turn between slices of deciding.
 _SLICE_SECONDS = 0.01
 _TICK_SECONDS = 1
@@ -38,7 +38,7 @@ class Leader:
         order: CoreOrder,
         reader: Reader,
         outbox: Outbox,
-        event_count: int,
+        debt: CheckpointDebt,
         consultant: Consultant,
         metrics: Metrics,
     ) -> None:
@@ -49,7 +49,7 @@ class Leader:
         self._order = order
         self._reader = reader
         self._outbox = outbox
-        self._events_since_checkpoint = event_count
+        self._debt = debt
         self._logged_as_of = order.as_of
         self._news = asyncio.Event()
         self._may_fold = asyncio.Event()
@@ -71,16 +71,17 @@ class Leader:
         checkpoint, reader = await Reader.from_checkpoint(log)
         engine = Engine(checkpoint, plugins)
         order = CoreOrder(checkpoint.as_of if checkpoint else LOG_START)
-        event_count = 0
+        debt = CheckpointDebt(log.limit_bytes)
         async for batch in reader.catch_up():
+            debt.weigh(batch)
             for event in order.push(batch):
                 engine.apply(event)
-                event_count += 1
+                debt.events += 1
         # This append fails if an earlier leader has decided anything that we did not read.
         configured = Configured(order.as_of, config)
         await appender.append([configured])
         engine.apply(configured)
-        return cls(engine, order, reader, Outbox(appender), event_count, consultant, metrics)
+        return cls(engine, order, reader, Outbox(appender), debt, consultant, metrics)
 
     async def run(self, health: Health) -> NoReturn:
         self._metrics.queue = self._scheduler.queue
@@ -104,6 +105,8 @@ class Leader:
                 health.wait_for("sync", "node-watcher has not finished listing the cluster")
             health.started()
             batches = await self._reader.read()
+            for batch in batches:
+                self._debt.weigh(batch)
             # Decisions are ours, and already folded.
             self._held += [batch for batch in batches if batch.subject != "decisions"]
             if self._may_fold.is_set():
@@ -116,7 +119,7 @@ class Leader:
         for event in chain(*map(self._order.push, self._held), self._order.flush()):
             self._record(self._scheduler.witness(event, as_of, now))
             self._scheduler.fold(event, now)
-            self._events_since_checkpoint += 1
+            self._debt.events += 1
             self._news.set()
             as_of = self._order.as_of
         self._held.clear()
@@ -124,10 +127,10 @@ class Leader:
 
     def _checkpoint_if_due(self) -> None:
         """Only with nothing held, when the state matches the reader's cursor."""
-        if self._events_since_checkpoint > max(CHECKPOINT_EVENTS_MIN, self._ledger.object_count):
+        if self._debt.is_due(self._ledger.object_count):
             checkpoint = self._ledger.checkpoint(self._order.as_of)
             self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
-            self._events_since_checkpoint = 0
+            self._debt.settle()
 
     async def _decide(self) -> NoReturn:
         while True:
@@ -190,4 +193,4 @@ class Leader:
     def _write(self, event: Advanced | Configured | Decided) -> None:
         self._outbox.put(event)
         self._logged_as_of = event.as_of
-        self._events_since_checkpoint += 1
+        self._debt.events += 1

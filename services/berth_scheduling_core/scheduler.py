@@ -7,7 +7,16 @@ from typing import NamedTuple
 from berth.engine.changes import Change
 from berth.engine.engine import Attempt, Engine
 from berth.engine.extending import Consultation
-from berth.events.types import BindFinished, Changed, Configured, Decided, Event, Position, Removed
+from berth.events.types import (
+    BindFinished,
+    Changed,
+    Configured,
+    Decided,
+    Event,
+    EvictionFinished,
+    Position,
+    Removed,
+)
 from berth.model.decision import Decision
 from berth.model.extender import ExtenderCall
 from berth.model.pod import Pod
@@ -51,9 +60,10 @@ class Scheduler:
             case Removed(kind="Pod"):
                 self.queue.discard(event.key)
             case BindFinished(result="failed"):
-                unbound = self.engine.ledger.pods.get(event.pod_uid)
-                if unbound and self.engine.should_try(unbound):
-                    self.queue.broke(unbound.uid, unbound.priority, now)
+                self._back_off(event.pod_uid, now)
+            case EvictionFinished(result="refused"):
+                if entry := self.engine.ledger.open.get(event.decision_id):
+                    self._back_off(entry.decision.pod.uid, now)
             case Configured():
                 self.queue.config = event.config
                 self._requeue_all()
@@ -92,6 +102,11 @@ class Scheduler:
         decided = self.engine.event(decision, as_of)
         self.fold(decided, now)
         return decided
+
+    def _back_off(self, uid: str, now: float) -> None:
+        pod = self.engine.ledger.pods.get(uid)
+        if pod and self.engine.should_try(pod):
+            self.queue.broke(uid, pod.priority, now)
 
     def _requeue(self, pod: Pod) -> None:
         if self.engine.should_try(pod):

@@ -7,17 +7,25 @@ from berth.bus.connection import connect
 from berth.bus.framing import Cursor
 from berth.bus.log import Log
 from berth.bus.reader import Reader, Trimmed, read_ledger
+from berth.bus.status import answer_status
 from berth.events.types import Changed, Listing, Synced
 from berth.runtime.health import Health
-from berth_scheduling_core.leader import CHECKPOINT_EVENTS_MIN
+from berth_scheduling_core.checkpoints import EVENTS_MIN
 from tests.builders import node, pod, read
 from tests.rig import async_wait_until
 from tests.rig.services import Service
 
 
-async def test_a_reservation_survives_a_restart_from_a_checkpoint(tmp_path, nats_server):
-    async with connect(nats_server.url, Health("test")) as bus:
-        log = await Log.open(bus, 2**28)
+@pytest.mark.parametrize(
+    ("count", "size"), [(EVENTS_MIN, 1), (50, 100_000)], ids=["many events", "a few large ones"]
+)
+async def test_a_reservation_survives_a_restart_from_a_checkpoint(
+    tmp_path, nats_server, count, size
+):
+    """The test plays node-watcher."""
+    async with connect(nats_server.url, Health("node-watcher")) as bus:
+        await answer_status(bus)
+        log = await Log.open(bus, 2**25)
         facts = await Appender.open(log, "cluster")
 
         async def standing(name):
@@ -28,9 +36,12 @@ async def test_a_reservation_survives_a_restart_from_a_checkpoint(tmp_path, nats
         cluster = [Changed(read(node("n"))), Changed(read(pod("a", "3")))]
         await facts.append([Listing(("Pod",)), *cluster, Synced("Pod")])
         with Service("scheduling-core", tmp_path, nats_url=nats_server.url) as core:
+            await async_wait_until(lambda: "node-watcher" in str(core.waits()))
+            assert await standing("a") is None, "it decided on a log that nobody keeps current"
+            bus.health.started()
             reservation = await async_wait_until(lambda: standing("a"))
             assert await log.newest_checkpoint() is None
-            churn = (node("n", labels={"turn": str(n)}) for n in range(CHECKPOINT_EVENTS_MIN))
+            churn = (node("n", labels={"turn": str(n) * size}) for n in range(count))
             await facts.append([Changed(read(manifest)) for manifest in churn])
             await async_wait_until(log.newest_checkpoint)
             core.kill()

@@ -1,7 +1,17 @@
 """The engine and the queue together. Most cases are faults that other schedulers have had."""
 
+import pytest
+
 from berth.engine.engine import Engine
-from berth.events.types import LOG_START, BindFinished, Changed, Listing, Removed, Synced
+from berth.events.types import (
+    LOG_START,
+    BindFinished,
+    Changed,
+    EvictionFinished,
+    Listing,
+    Removed,
+    Synced,
+)
 from berth_scheduling_core.scheduler import UNBOUND_DECISIONS_MAX, Scheduler
 from berth_scheduling_core.stamps import Stamper
 from tests.builders import NOW, engine_with, node, pod, pod_term, read, required
@@ -93,3 +103,20 @@ def test_the_core_stays_a_bounded_distance_ahead_of_the_binder():
     assert len(decisions) == UNBOUND_DECISIONS_MAX
     finish(scheduler, decisions["p0"], "bound")
     assert len(run(scheduler, 0)) == 1
+
+
+@pytest.mark.parametrize(
+    ("setback", "nominated"), [("refused", "a"), ("cordoned", "b"), ("gone", "b")]
+)
+def test_a_preemptor_whose_plan_falls_through_tries_again_soon(setback, nominated):
+    victims = [pod("x", "3", nodeName="a"), pod("y", "3", nodeName="b", priority=1)]
+    scheduler = scheduler_with(node("a"), node("b"), *victims, pod("p", "3", priority=10))
+    first = run(scheduler, 0)["p"]
+    events = {
+        "refused": EvictionFinished(first.id, first.victims[0], NOW, "refused"),
+        "cordoned": Changed(read(node("a", unschedulable=True))),
+        "gone": Removed("Node", "a"),
+    }
+    scheduler.fold(events[setback], 0)
+    assert run(scheduler, 10)["p"].nominated == nominated
+    assert {"a": "x", "b": "y"}[nominated] in scheduler.engine.ledger.victims

@@ -5,6 +5,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from berth.engine import preemption
 from berth.engine.engine import Engine
 from berth.events.types import (
     LOG_START,
@@ -139,3 +140,15 @@ def test_live_state_equals_restored_state(seed):
                 assert live == fresh.decide(probe, "id", NOW, top=None).decision
                 outcomes.add((live.outcome, bool(live.victims)))
     assert outcomes == {("scheduled", False), ("unschedulable", False), ("unschedulable", True)}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_preemptions_shortcuts_change_no_decision(seed, monkeypatch):
+    chance, engine = random.Random(seed), engine_with()
+    for step in range(1, 901):
+        engine.apply(some_event(chance, engine, step))
+        probe = read(some_pod(chance, "probe"))
+        quick = engine.decide(probe, "id", NOW).decision
+        with monkeypatch.context() as patch:
+            patch.setattr(preemption, "rule_out_past_preemption", lambda *_: None)
+            assert quick == engine.decide(probe, "id", NOW).decision

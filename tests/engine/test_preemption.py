@@ -1,7 +1,8 @@
 """Nominations and victims as the log folds them. tests/differential checks the choice itself."""
 
+from berth.engine import preemption
 from berth.events.types import EvictionFinished, Removed
-from tests.builders import NOW, decide, engine_with, node, place, pod
+from tests.builders import NOW, decide, engine_with, node, place, pod, pod_term, required
 
 STILL_LEAVING = "not eligible due to a terminating pod on the nominated node."
 
@@ -46,3 +47,13 @@ def test_nobody_is_evicted_in_vain():
     assert too_large.victims == ()
     assert too_large.message.endswith("preemption: 0/1 nodes are available: 1 Insufficient cpu.")
     assert decide(engine, pod("p", "2", priority=99, preemptionPolicy="Never")).victims == ()
+
+
+def test_one_replica_too_many_is_refused_without_trying_evictions(monkeypatch):
+    rules = {"labels": {"app": "x"}, "affinity": required("podAntiAffinity", pod_term("x"))}
+    engine = engine_with(
+        node("a"), pod("x", nodeName="a", priority=9, **rules), pod("low", "4", nodeName="a")
+    )
+    monkeypatch.delattr(preemption, "find_victims")
+    refusal = decide(engine, pod("p", "1", priority=9, **rules))
+    assert refusal.message.endswith("1 node(s) didn't match pod anti-affinity rules.")

@@ -22,9 +22,9 @@ class Outbox:
     def __init__(self, appender: Appender) -> None:
         self._appender = appender
         self._waiting: deque[Event | _WaitingCheckpoint] = deque()
+        self._put_count = self._appended_count = 0
         self._has_work = asyncio.Event()
-        self._drained = asyncio.Event()
-        self._drained.set()
+        self._appended = asyncio.Condition()
 
     def put(self, event: Event) -> None:
         self._enqueue(event)
@@ -39,24 +39,28 @@ class Outbox:
 
     async def drained(self) -> None:
         """Returns once everything put so far is in the log."""
-        await self._drained.wait()
+        goal = self._put_count
+        async with self._appended:
+            await self._appended.wait_for(lambda: self._appended_count >= goal)
 
     async def run(self) -> NoReturn:
         while True:
             await self._has_work.wait()
-            await self._append_next()
+            count = await self._append_next()
+            async with self._appended:
+                self._appended_count += count
+                self._appended.notify_all()
             if not self._waiting:
                 self._has_work.clear()
-                self._drained.set()
             if len(self._waiting) < BATCH_EVENTS_MAX:
                 await asyncio.sleep(_BATCH_INTERVAL_SECONDS)
 
     def _enqueue(self, item: Event | _WaitingCheckpoint) -> None:
         self._waiting.append(item)
-        self._drained.clear()
+        self._put_count += 1
         self._has_work.set()
 
-    async def _append_next(self) -> None:
+    async def _append_next(self) -> int:
         batch: list[Event] = []
         while self._waiting and len(batch) < BATCH_EVENTS_MAX:
             item = self._waiting[0]
@@ -64,7 +68,9 @@ class Outbox:
                 if batch:
                     break
                 self._waiting.popleft()
-                return await self._appender.append_checkpoint(*item)
+                await self._appender.append_checkpoint(*item)
+                return 1
             self._waiting.popleft()
             batch.append(item)
-        return await self._appender.append(batch)
+        await self._appender.append(batch)
+        return len(batch)

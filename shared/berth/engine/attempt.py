@@ -18,6 +18,10 @@ from berth.model.decision import Candidate, Observation, Outcome, VolumeChoice
 from berth.model.pod import Pod
 
 _NO_PREEMPTION = Preemption()
+# The victims leave, or the node stops being an option.
+_SETTLES_A_NOMINATION = (
+    Change.POD_REMOVED | Change.NODE_REMOVED | Change.NODE_TAINTS | Change.NODE_LABELS
+)
 
 
 @dataclass(slots=True)
@@ -91,5 +95,5 @@ def _unschedulable(
         if finding.preemption.why_not:
             finding.message += f" preemption: {finding.preemption.why_not}"
         if finding.preemption.nominated:
-            finding.wakes_on |= Change.POD_REMOVED
+            finding.wakes_on |= _SETTLES_A_NOMINATION
     return finding

@@ -58,18 +58,19 @@ def run_filters(
 
 
 def rule_out_past_preemption(
-    pod: Pod, pipeline: Pipeline, cluster: Cluster, verdicts: Verdicts, hopes: Verdicts
+    pod: Pod, pipeline: Pipeline, cluster: Cluster, hopes: Verdicts
 ) -> None:
     """Takes the plugins' shortcuts where they give the reason that evicting and judging would."""
-    with _in_place(_nominees(pod, cluster, hopes.feasible), cluster.table):
-        for plugin in pipeline.filters:
-            # Evictions can make such a filter fail, and it would speak before any later one.
-            if plugin.looks_beyond_node(pod, cluster):
-                return
-            hopes.reject(
-                rejection._replace(nodes=rejection.nodes & verdicts.reporting(rejection.reason))
-                for rejection in plugin.filter_past_preemption(pod, cluster)
-            )
+    sure = ~only_rows(cluster.table.size, list(_nominees(pod, cluster, hopes.feasible)))
+    for plugin in pipeline.filters:
+        rejections = plugin.filter_past_preemption(pod, cluster)
+        if rejections is not None:
+            hopes.reject(item._replace(nodes=item.nodes & sure) for item in rejections)
+        elif plugin.looks_beyond_node(pod, cluster):
+            return  # Evictions can make it fail anywhere, and it would speak before the rest.
+        else:
+            for rejection in plugin.filter(pod, cluster):
+                sure &= ~rejection.nodes
 
 
 def looks_beyond_node(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> bool:

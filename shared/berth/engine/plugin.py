@@ -56,9 +56,12 @@ class Plugin:
         """
         return False
 
-    def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
-        """A shortcut: nodes that would fail the filter even with all lower-priority pods gone."""
-        return ()
+    def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection] | None:
+        """A shortcut: what `filter` would say of each node with its lower-priority pods gone.
+
+        None leaves preemption to find out by trying.
+        """
+        return None
 
     def reserve(self, pod: Pod, cluster: Cluster, row: int) -> tuple[VolumeChoice, ...]:
         """What the pod takes besides room, now that a node which passed the filter is chosen."""

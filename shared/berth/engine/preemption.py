@@ -91,7 +91,7 @@ def _shortlist(pod: Pod, pipeline: Pipeline, cluster: Cluster, verdicts: Verdict
         lower_pods = cluster.table.index(UseByPriority).below(pod.priority, PODS)
         hopes.reject([Rejection(_NO_VICTIMS, lower_pods == 0)])
     if hopes.feasible.any():
-        rule_out_past_preemption(pod, pipeline, cluster, verdicts, hopes)
+        rule_out_past_preemption(pod, pipeline, cluster, hopes)
     return hopes
 
 

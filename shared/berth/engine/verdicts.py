@@ -57,13 +57,6 @@ class Verdicts:
             hopeless |= rejection.nodes & np.logical_not(rejection.preemption_helps)
         return rejected & ~hopeless
 
-    def reporting(self, reason: str) -> Mask:
-        nodes = np.zeros_like(self.feasible)
-        for rejection in self.rejections:
-            if rejection.reason == reason:
-                nodes |= rejection.nodes
-        return nodes
-
     def reasons(self) -> dict[str, int]:
         if self.refusal:
             return {self.refusal: self.node_count}

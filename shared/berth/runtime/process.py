@@ -17,6 +17,7 @@ Serve = Callable[[Settings, Health], Awaitable[None]]
 
 # Services hold a whole cluster, which the default of 700 would have the collector rescan often.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_STOP_AGAIN_SECONDS = 5
 
 
 def run_service(name: str, serve: Serve, settings: Settings, *, own_probes: bool = False) -> None:
@@ -32,8 +33,14 @@ def run_service(name: str, serve: Serve, settings: Settings, *, own_probes: bool
 
     async def main() -> None:
         task = asyncio.create_task(serving())
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            task.cancel()
+            loop.call_later(_STOP_AGAIN_SECONDS, stop)  # A library may swallow the first.
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            loop.add_signal_handler(number, stop)
         with suppress(asyncio.CancelledError):
             await task
 

@@ -3,12 +3,16 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from berth.errors import UnavailableError
 from berth.runtime.health import Health
 
 Result = TypeVar("Result")
+
+# Longer than any part needs to clean up after itself.
+_CANCEL_AGAIN_SECONDS = 2
 
 
 class Backoff:
@@ -48,6 +52,14 @@ async def together(*parts: Coroutine[Any, Any, object]) -> NoReturn:
             task.result()
         raise RuntimeError(f"an endless loop ended: {done}")
     finally:
-        for task in tasks:
+        await _end(tasks)
+
+
+async def _end(tasks: list[asyncio.Task[object]]) -> None:
+    """In Python 3.11 `wait_for`, which nats-py uses, can swallow a cancellation: so repeat it."""
+    while alive := [task for task in tasks if not task.done()]:
+        for task in alive:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        with suppress(asyncio.CancelledError):  # Our caller repeats its own, and we are ending.
+            await asyncio.wait(alive, timeout=_CANCEL_AGAIN_SECONDS)
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,8 +1,10 @@
 """A service's settings. `berth run` fills them from flags and BERTH_* variables."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+
+_URL = re.compile(r"(?P<scheme>[\w+]+://)(?:[^?]*@)?(?P<place>[^@?\s]*)(?:\?[^@]*)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +22,6 @@ class Settings:
 
 
 def without_secrets(url: str) -> str:
-    """The address alone, fit for a message."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return "a malformed address"
-    if not parts.netloc:
-        return url.rpartition("@")[2].partition("?")[0]
-    return f"{parts.scheme}://{url.partition('//')[2].rpartition('@')[2].partition('?')[0]}"
+    """The address alone, fit for a message. What is not plainly an address is not repeated."""
+    match = _URL.fullmatch(url)
+    return f"{match['scheme']}{match['place']}" if match else "the address given"

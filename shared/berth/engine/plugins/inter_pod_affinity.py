@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
@@ -18,6 +19,8 @@ from berth.model.selectors import selects
 Role = Literal["near", "away_from", "preferred"]
 _ROLES: tuple[Role, ...] = ("near", "away_from", "preferred")
 _NO_AFFINITY = PodAffinity()
+_AVOIDS = "node(s) didn't match pod anti-affinity rules"
+_REPELLED = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 
 class InterPodAffinityArgs(Args, frozen=True):
@@ -77,13 +80,26 @@ class InterPodAffinity(Plugin):
             rejections.append(Rejection("node(s) didn't match pod affinity rules", far))
         avoided = [(term, _covered_pods((term,), cluster)) for term in own.away_from]
         repelling = list(table.index(_PlacedTerms).about(pod, "away_from", cluster))
-        for reason, terms in (
-            ("node(s) didn't match pod anti-affinity rules", avoided),
-            ("node(s) didn't satisfy existing pods anti-affinity rules", repelling),
-        ):
+        for reason, terms in ((_AVOIDS, avoided), (_REPELLED, repelling)):
             if terms:
                 rejections.append(Rejection(reason, _near_any(terms, table), True))
         return first_that_applies(*rejections)
+
+    def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection] | None:
+        table, own = cluster.table, pod.pod_affinity or _NO_AFFINITY
+        if own.near:
+            return None
+
+        def remaining(term: PodTerm, pods: Numbers, evicted: Numbers) -> Mask:
+            return by_label(table, term.topology_key).group_totals(pods) > evicted
+
+        avoids, repelled = np.zeros(table.size, np.bool_), np.zeros(table.size, np.bool_)
+        for term in own.away_from:
+            evicted = _covered_pods((term,), cluster, below=pod.priority)
+            avoids |= remaining(term, _covered_pods((term,), cluster), evicted)
+        for term, holders in table.index(_PlacedTerms).about(pod, "away_from", cluster):
+            repelled |= remaining(term, holders, _repelling_pods(term, table, below=pod.priority))
+        return first_that_applies(Rejection(_AVOIDS, avoids), Rejection(_REPELLED, repelled))
 
     def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
         own = pod.pod_affinity or _NO_AFFINITY
@@ -127,13 +143,21 @@ def _covers(term: PodTerm, pod: Pod, cluster: Cluster) -> bool:
     )
 
 
-def _covered_pods(terms: tuple[PodTerm, ...], cluster: Cluster) -> Numbers:
-    """By row: the placed pods that all of the terms cover."""
+def _covered_pods(terms: tuple[PodTerm, ...], cluster: Cluster, below: float = math.inf) -> Numbers:
+    """By row: the placed pods that all of the terms cover, with a priority below a bound."""
     reads_namespaces = any(term.namespace_selector for term in terms)
     return cluster.table.index(PodCounts).by_row(
-        (terms, cluster.revisions["Namespace"] if reads_namespaces else None),
+        (terms, below, cluster.revisions["Namespace"] if reads_namespaces else None),
         terms[0].selector or (),
-        lambda pod: all(_covers(term, pod, cluster) for term in terms),
+        lambda pod: pod.priority < below and all(_covers(term, pod, cluster) for term in terms),
+    )
+
+
+def _repelling_pods(term: PodTerm, table: NodeTable, below: int) -> Numbers:
+    return table.index(PodCounts).by_row(
+        ("repelling", term, below),
+        (),
+        lambda pod: pod.priority < below and term in (pod.pod_affinity or _NO_AFFINITY).away_from,
     )
 
 

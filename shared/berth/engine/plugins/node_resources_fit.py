@@ -69,17 +69,14 @@ class NodeResourcesFit(Plugin):
                 yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
 
     def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
-        resources, priorities = (
-            cluster.table.index(ResourceIndex),
-            cluster.table.index(UseByPriority),
-        )
-        slots = resources.columns(PODS).exact_free + priorities.below(pod.priority, PODS)
-        yield Rejection("Too many pods", slots < 1)
+        def room(name: str) -> Numbers:
+            free = cluster.table.index(ResourceIndex).columns(name).exact_free
+            return cluster.table.index(UseByPriority).below(pod.priority, name) + free
+
+        yield Rejection("Too many pods", room(PODS) < 1)
         for name, amount in pod.requests.items():
             if amount and not self._ignored(name):
-                columns = resources.columns(name)
-                room = columns.exact_free + priorities.below(pod.priority, name)
-                yield Rejection(f"Insufficient {name}", room < amount)
+                yield Rejection(f"Insufficient {name}", room(name) < amount)
 
     def _ignored(self, name: str) -> bool:
         group, slash, _ = name.partition("/")

@@ -74,6 +74,10 @@ class PodTopologySpread(Plugin):
         constraints = self._constraints(pod, cluster, hard=True)
         return first_that_applies(*_violations(pod, constraints, cluster.table))
 
+    def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
+        constraints = self._constraints(pod, cluster, hard=True)
+        return first_that_applies(*_violations(pod, constraints, cluster.table, evicting=True))
+
     def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
         return bool(self._constraints(pod, cluster, hard=True))
 
@@ -105,16 +109,21 @@ class PodTopologySpread(Plugin):
         return [replace(c, selector=selector) for c in constraints] if selector else []
 
 
-def _violations(pod: Pod, constraints: list[Spread], table: NodeTable) -> Iterator[Rejection]:
+def _violations(
+    pod: Pod, constraints: list[Spread], table: NodeTable, *, evicting: bool = False
+) -> Iterator[Rejection]:
     for constraint in constraints:
         domains = by_label(table, constraint.topology_key)
         counted = _counted_nodes(pod, constraint, table, _with_every_key(constraints, table))
         counts = domains.totals(_matching_pods(pod, constraint, table) * counted)
         in_play = counts[domains.totals(counted.astype(np.float64)) > 0]
         fewest = in_play.min() if len(in_play) >= max(constraint.min_domains, 1) else 0
-        skew = counts + selects(constraint.selector, pod.labels) - fewest
+        skew = (counts + selects(constraint.selector, pod.labels) - fewest)[domains.codes]
+        if evicting:
+            # If that leaves the domain below `fewest`, the node passes by either count.
+            skew -= _matching_pods(pod, constraint, table, below=pod.priority) * counted
         yield Rejection(f"{_TOO_SKEWED} (missing required label)", ~domains.has_value)
-        yield Rejection(_TOO_SKEWED, (skew > constraint.max_skew)[domains.codes], True)
+        yield Rejection(_TOO_SKEWED, skew > constraint.max_skew, True)
 
 
 def _crowding(
@@ -143,15 +152,18 @@ def _counted_nodes(pod: Pod, constraint: Spread, table: NodeTable, keyed: Mask) 
     return counted & ~repelled_by_taints(table, pod) if constraint.honor_taints else counted
 
 
-def _matching_pods(pod: Pod, constraint: Spread, table: NodeTable) -> Numbers:
+def _matching_pods(
+    pod: Pod, constraint: Spread, table: NodeTable, below: float = math.inf
+) -> Numbers:
     namespace, selector = pod.namespace, constraint.selector
     if not selector:
         return np.zeros(table.size)
     return table.index(PodCounts).by_row(
-        ("spread", namespace, selector),
+        ("spread", namespace, selector, below),
         selector,
         lambda other: (
             other.namespace == namespace
+            and other.priority < below
             and not other.terminating
             and selects(selector, other.labels)
         ),

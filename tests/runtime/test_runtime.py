@@ -1,0 +1,35 @@
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from berth.runtime.retry import together
+from berth.runtime.settings import without_secrets
+
+
+async def test_a_failure_ends_a_part_that_swallows_its_first_cancellation():
+    async def stubborn():
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        await asyncio.Future()
+
+    async def failing():
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        await together(stubborn(), failing())
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("nats://berth:hunter2@nats:4222", "nats://nats:4222"),
+        ("postgresql://berth:hun@ter/2@db/berth?sslmode=require", "postgresql://db/berth"),
+        ("postgresql://db/berth?password=hunter2", "postgresql://db/berth"),
+        ("postgresql://db/berth?password=hun@ter2", "the address given"),
+        ("postgresql://berth:hun?ter2@db/berth", "the address given"),
+        ("host=db password=hunter2", "the address given"),
+    ],
+)
+def test_no_password_reaches_a_message(url, shown):
+    assert without_secrets(url) == shown
