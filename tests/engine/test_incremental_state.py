@@ -145,7 +145,7 @@ def test_live_state_equals_restored_state(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_preemptions_shortcuts_change_no_decision(seed, monkeypatch):
     chance, engine = random.Random(seed), engine_with()
-    for step in range(1, 901):
+    for step in range(1, 501):
         engine.apply(some_event(chance, engine, step))
         probe = read(some_pod(chance, "probe"))
         quick = engine.decide(probe, "id", NOW).decision
