@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from berth.model.config import Config, Profile
+from berth_cli.notes import read_config_aloud
 from berth_cli.options import output_option
 
 
@@ -26,11 +27,8 @@ def check(file: Path | None, output: str) -> None:
     the defaults.
     """
     # Imported here, so that `berth --help` does not wait for NumPy.
-    from berth.config import read_config
 
-    effective, notes = read_config(file)
-    for note in notes:
-        click.echo(f"note: {note}", err=True)
+    effective = read_config_aloud(file)
     if output == "json":
         click.echo(msgspec.json.encode(effective).decode())
     else:

@@ -11,7 +11,7 @@ from berth.past.findings import Finding
 from berth.past.progress import Progress
 from berth.past.source import DecisionFilter
 from berth_cli.decision_filters import filter_options
-from berth_cli.decision_table import printable
+from berth_cli.notes import read_config_aloud
 from berth_cli.options import option, output_option, server_option
 from berth_cli.past_options import from_option, showing_progress
 from berth_cli.remote import Remote
@@ -45,7 +45,7 @@ def replay(
     berth replay --from incident.berth
     """
     wanted = DecisionFilter(**filters).with_pod_split()
-    other = _read_config(config) if config else None
+    other = read_config_aloud(config) if config else None
     if export_file:
         found = _from_file(export_file, wanted, other)
     else:
@@ -53,15 +53,6 @@ def replay(
     summary = print_findings(showing_progress(found), output, config)
     if summary.different:
         click.get_current_context().exit(EXIT_DIFFERENT)
-
-
-def _read_config(path: Path) -> Config:
-    from berth.config import read_config
-
-    config, notes = read_config(path)
-    for note in notes:
-        click.echo(printable(f"note: {note}"), err=True)
-    return config
 
 
 def _from_file(

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from berth_cli.decision_table import print_decisions, printable
+from berth_cli.decision_table import print_decisions
+from berth_cli.notes import tell
 from berth_cli.options import option, output_option
 from berth_cli.progress import with_progress
 from berth_cli.score_table import print_scores
@@ -67,15 +68,15 @@ def simulate(
         documents = list(documents)
         ask = click.get_current_context().with_resource(calling_extenders(config, documents))
     manifests = read_manifests(documents)
-    _tell([*loaded.notes, *manifests.notes])
+    tell([*loaded.notes, *manifests.notes])
     if loaded.config.extenders and not call_extenders:
-        _tell(["the configuration's extenders are left out; --call-extenders calls them"])
+        tell(["the configuration's extenders are left out; --call-extenders calls them"])
     simulation = Simulation(loaded.config, with_progress(manifests.objects, "objects loaded"))
     if not simulation.node_count:
-        _tell(["the files hold no nodes; `kubectl get nodes -o yaml` prints a cluster's"])
+        tell(["the files hold no nodes; `kubectl get nodes -o yaml` prints a cluster's"])
     total = len(simulation.pending)
     if not total:
-        _tell(["the files hold no pending pods, so there is nothing to place"])
+        tell(["the files hold no pending pods, so there is nothing to place"])
         return
     kept = CANDIDATES_KEPT if top is None else top or None
     decisions = simulation.decide(each=each, top=kept, ask=ask)
@@ -85,7 +86,7 @@ def simulate(
             print_scores(decision)
     else:
         print_decisions(decisions, output)
-    _tell(
+    tell(
         f"{made.pod} would fit on {made.nominated} by preempting "
         + ", ".join(map(str, made.victims))
         for made in simulation.preemptions
@@ -93,11 +94,6 @@ def simulate(
     click.echo(_summary(simulation.placed_count, total, simulation.node_count, each), err=True)
     if simulation.placed_count < total:
         click.get_current_context().exit(EXIT_DOES_NOT_FIT)
-
-
-def _tell(notes: Iterable[str]) -> None:
-    for note in notes:
-        click.echo(printable(f"note: {note}"), err=True)
 
 
 def _summary(placed: int, total: int, node_count: int, each: bool) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from berth.errors import InputError
+from berth_cli.notes import tell
 from berth_cli.options import observe_option, option
 
 _PATH = click.Path(path_type=Path)
@@ -69,8 +70,7 @@ def up(
     with claim(data_dir, "demo" if demo else "cluster") as data:
         preflight.check_port(port, "--port")
         nats_port = preflight.choose_nats_port(nats_port, port)
-        for note in notes:
-            click.echo(f"note: {note}", err=True)
+        tell(notes)
         plan = Plan(
             demo=demo,
             kubeconfig=kubeconfig,

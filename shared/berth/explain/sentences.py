@@ -184,10 +184,10 @@ def _failures(verdict: NodeVerdict) -> str:
 def notes(case: Case, found: Explanation, again: Decision) -> Iterator[str]:
     decision, ledger = found.decision, case.engine.ledger
     if found.reconstruction:
-        when = "now" if found.current else "then"
+        when = "is now" if found.current else "stood then"
         yield (
             f"This is a reconstruction: Berth's profile {case.profile} judging the cluster as it "
-            f"stood {when}. The scheduler that has the pod may be configured otherwise."
+            f"{when}. The scheduler that has the pod may be configured otherwise."
         )
     elif decision and not found.current and decision.node != again.node:
         yield (
