@@ -1,4 +1,4 @@
-"""/v1/replay, /v1/snapshot and /v1/export: long jobs, each in a worker."""
+"""/v1/replay, /v1/snapshot, /v1/export and /v1/hints: jobs on the history, each in a worker."""
 
 from typing import Annotated
 
@@ -11,6 +11,7 @@ from msgspec import Struct
 from berth.client.times import parse_time
 from berth.model.config import Config
 from berth.past.exporting import export
+from berth.past.hints import hints
 from berth.past.replay import replay
 from berth.past.snapshot import snapshot
 from berth.past.source import DecisionFilter
@@ -60,4 +61,13 @@ async def get_export(
     return await backend.workers.stream(request, export, start, end, media_type=_BYTES)
 
 
-ROUTES = (replay_decisions, get_snapshot, get_export)
+@get("/v1/hints", media_type=JSON_LINES)
+async def get_hints(
+    request: AnyRequest, backend: NamedDependency[Backend], wanted: NamedDependency[DecisionFilter]
+) -> Stream:
+    """Why these filters may match nothing. The items are sentences."""
+    check_query(request)
+    return await backend.workers.stream(request, hints, wanted)
+
+
+ROUTES = (replay_decisions, get_snapshot, get_export, get_hints)

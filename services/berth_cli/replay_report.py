@@ -16,10 +16,10 @@ _ROWS_MAX = 50
 _STRETCHES_MAX = 10
 _MISMATCHES_MAX = 3
 _EFFECTS: dict[Effect, str] = {
-    "moves": "move",
-    "becomes-pending": "become Pending",
-    "now-fits": "now fit",
-    "preempts-otherwise": "preempt otherwise",
+    "moves": "move{s}",
+    "becomes-pending": "become{s} Pending",
+    "now-fits": "now fit{s}",
+    "preempts-otherwise": "preempt{s} otherwise",
 }
 
 
@@ -112,7 +112,9 @@ def _verdict(summary: Summary, config: Path | None, plugins: Counter[str]) -> It
         yield f"Replayed {replayed}: {result}."
     else:
         effects = [
-            f"{summary.effects[e]:,} {text}" for e, text in _EFFECTS.items() if e in summary.effects
+            f"{count:,} {text.format(s='s' * (count == 1))}"
+            for effect, text in _EFFECTS.items()
+            if (count := summary.effects.get(effect))
         ]
         yield f"Judged {replayed} under {config}: {', '.join(effects) or 'no change'}."
     if plugins:

@@ -6,6 +6,7 @@ import click
 from msgspec.structs import asdict
 
 from berth.client.report import Report
+from berth.explain.words import counted
 from berth_cli.decision_table import Table
 
 _VERDICTS = {
@@ -21,7 +22,7 @@ _ROWS_MAX = 20
 def print_report(report: Report) -> None:
     counts = asdict(report.placements)
     if total := sum(counts.values()):
-        click.echo(f"Reconstructions of {total:,} placements by other schedulers:\n")
+        click.echo(f"Reconstructions of {counted(total, 'placement')} by other schedulers:\n")
         Table(("COUNT", "SHARE", "BERTH")).print(
             (f"{counts[kind]:,}", f"{counts[kind] / total:.1%}", words)
             for kind, words in _VERDICTS.items()

@@ -28,7 +28,8 @@ def print_fit(found: Fit) -> None:
     )
     for each in found.workloads:
         if each.obstacle:
-            print_section(f"Why no further pod of {each.workload} fits", _why(each.obstacle))
+            title = f"Why no {'further ' * bool(each.placed)}pod of {each.workload} fits"
+            print_section(title, _why(each.obstacle, further=bool(each.placed)))
     print_notes(found.notes)
 
 
@@ -38,12 +39,15 @@ def _workload_row(found: WorkloadFit) -> list[str]:
     return [found.workload, f"{found.placed:,} of {found.wanted:,}", more, listed(nodes) or "-"]
 
 
-def _why(obstacle: Obstacle) -> Iterator[list[str]]:
+def _why(obstacle: Obstacle, *, further: bool = False) -> Iterator[list[str]]:
     yield ["causes", obstacle.summary]
     if near := obstacle.nearest:
         yield ["nearest", f"{near.node}: {'; '.join(each.detail for each in near.failures)}"]
     if change := obstacle.suggestion:
-        yield ["one change", f"{change.text}, and one more pod fits, on {change.node}"]
+        yield [
+            "one change",
+            f"{change.text}, and one {'more ' * further}pod fits, on {change.node}",
+        ]
     if obstacle.victims:
         yield [
             "preemption",
@@ -60,7 +64,7 @@ def print_drain(found: Drain) -> None:
         (
             [
                 each.budget,
-                f"allows {each.allowed:,} of {counted(each.evictions, 'eviction')}",
+                f"allows {counted(each.allowed, 'eviction')}; the drain needs {each.evictions:,}",
                 "blocks the drain" if each.blocks else "the rest wait for replacements to be ready",
             ]
             for each in found.budgets

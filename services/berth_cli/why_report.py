@@ -30,7 +30,7 @@ def print_explanation(found: Explanation) -> None:
         print_section("Scores, weighted", _scores(found.comparison), right=columns)
     ruled_out = f"{found.evaluated - found.feasible:,} of {counted(found.evaluated, 'node')}"
     when = f"as of {clock(found.as_of)}{' (the latest state)' * found.current}"
-    print_section(f"Ruled out: {ruled_out}, {when}", _groups(found.groups), right=[0])
+    print_section(f"Ruled out: {ruled_out}, {when}", _causes(found), right=[0])
     if not found.refusal:
         print_section("Nearest misses", (row for n in found.nearest for row in failure_rows(n)))
     changes = [found.suggestion, *found.alternatives] if found.suggestion else []
@@ -74,6 +74,10 @@ def _attempt(decision: Decision) -> tuple[str, str]:
         return decision.outcome, decision.message
     if decision.victims:
         return "preempts", f"{listed(decision.victims)} on {decision.nominated}"
+    # Kubernetes' message puts a count before every reason but one about the whole pod.
+    [(first, count), *others] = decision.reasons.items()
+    if not others and f"{count} {first}" not in decision.message:
+        return "unschedulable", first
     reasons = sorted(decision.reasons.items(), key=lambda item: -item[1])
     return "unschedulable", listed([f"{n:,} {reason}" for reason, n in reasons], _REASONS_SHOWN)
 
@@ -90,11 +94,19 @@ def _scores(comparison: Comparison) -> Iterator[list[str]]:
     yield row("Total", winner.total, [other.total for other in others])
 
 
-def _groups(groups: tuple[Group, ...]) -> Iterator[list[str]]:
+def _causes(found: Explanation) -> Iterator[list[str]]:
+    """A cause about the whole pod comes once, before what else is wrong with some nodes."""
+    if found.refusal and found.groups:
+        yield ["", found.refusal]
+    groups = [group for group in found.groups if group.causes != (found.refusal,)]
+    yield from _groups(groups, found.refusal)
+
+
+def _groups(groups: list[Group], said: str | None) -> Iterator[list[str]]:
     for group in groups[:_GROUPS_SHOWN]:
-        yield [f"{group.count:,}", " + ".join(group.causes)]
+        yield [f"{group.count:,}", " + ".join(cause for cause in group.causes if cause != said)]
         if group.example:
-            details = dict.fromkeys(failure.detail for failure in group.example.failures)
+            details = dict.fromkeys(f.detail for f in group.example.failures if f.detail != said)
             lead = f"  {'e.g. ' * (group.count > 1)}{group.example.node}: "
             for index, detail in enumerate(details):
                 yield ["", (" " * len(lead) if index else lead) + detail]

@@ -96,7 +96,10 @@ SAYS = {
     ),
     "a deleted victim names its preemptor": (
         ["low"],
-        ["default/low was preempted from n2 to make room for default/high.", "deleted"],
+        [
+            "default/low was preempted from n2 to make room for default/high. It had gone to n2",
+            "deleted",
+        ],
     ),
     "the preemptor names its victim": (
         ["high"],
@@ -133,6 +136,8 @@ def test_an_export_gives_the_same_answer(story):
 def test_fit_now_then_and_under_another_configuration(story):
     manifest = story.file(pod("new", "1"))
     now = story.run("fit", manifest)
+    assert "Why no pod of default/new fits" in now.stdout
+    assert "and one pod fits" in now.stdout
     assert (now.returncode, now.stdout[:28]) == (1, "No: default/new fits nowhere")
     then = story.run("fit", manifest, "--at", story.empty_at, "-o", "json")
     assert (then.returncode, json.loads(then.stdout)["workloads"][0]["more"]) == (0, 5)
@@ -142,6 +147,17 @@ def test_fit_now_then_and_under_another_configuration(story):
         "profiles": [{"plugins": {"filter": {"disabled": [{"name": "NodeResourcesFit"}]}}}],
     }
     assert story.run("fit", manifest, "--config", story.file(careless)).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("replicas", "message"), [(0, "replicas: 0, set 1"), (140_000, "over 10,000 pods; with fewer")]
+)
+def test_fit_refuses_no_replicas_and_too_many(story, replicas, message):
+    spec = {"replicas": replicas, "template": {"spec": pod("a")["spec"]}}
+    manifest = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "a"}}
+    done = story.run("fit", story.file(manifest | {"spec": spec}))
+    assert done.returncode == 2
+    assert message in done.stderr
 
 
 def test_drain_names_the_stranded(story):

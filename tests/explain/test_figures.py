@@ -132,9 +132,9 @@ ANSWERS = {
     "the nodes that a selector leaves come first": (
         [node("n1", "1"), node("n2", "1"), node("n3", labels={"disk": "ssd"})],
         pod("new", "5", nodeSelector={"disk": "ssd"}),
-        "default/new is Pending: none of the 3 nodes fits (no match for disk=ssd on 2 and too "
-        "little cpu on n3). The smallest change: lower its cpu request from 5 to 4, and it would "
-        "fit on n3.",
+        "default/new is Pending: none of the 3 nodes fits (no match for disk=ssd on 2 nodes and "
+        "too little cpu on n3). The smallest change: lower its cpu request from 5 to 4, and it "
+        "would fit on n3.",
     ),
     "a DaemonSet's pod is about its own node": (
         [node("n1"), node("n2", "1", "1Gi"), node("n3")],
@@ -222,7 +222,7 @@ def test_a_placed_pod_is_compared_with_the_node_asked_about():
     found = explain_decision(engine, decide(engine, waiting), Life(read(waiting)), "n3")
     assert found.answer == (
         "default/new went to n1, the best of the 3 nodes that fit: 12 points ahead of n2, all from "
-        "NodeResourcesFit. n3 ranked 3, 37 points behind n1, all from NodeResourcesFit."
+        "NodeResourcesFit. n3 ranked 3rd of 3, 37 points behind n1, all from NodeResourcesFit."
     )
     assert [each.node for each in found.comparison.others] == ["n3"]
 
@@ -236,5 +236,5 @@ def test_an_observed_placement_is_a_reconstruction():
     assert found.reconstruction
     assert found.answer.startswith(
         "other placed default/new on n2; in Berth's reconstruction that node does not fit: "
-        "needs 3 cpu, 2 free of 2."
+        "the pod needs 3 cpu, 2 free of 2."
     )

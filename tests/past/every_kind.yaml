@@ -162,3 +162,13 @@ spec: {drivers: [{name: d, allocatable: {count: 0}}]}
 kind: VolumeAttachment
 metadata: {name: a}
 spec: {nodeName: n1, attacher: d, source: {persistentVolumeName: csi}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: no-selector}
+spec: {}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: empty-selector}
+spec: {selector: {}}

@@ -133,3 +133,17 @@ def test_a_bad_file_gets_one_message(tmp_path, name):
     result = berth("replay", "--from", file)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert result.stderr.startswith(f"berth: {file}{message}")
+
+
+@pytest.mark.parametrize("command", ["history", "report"])
+def test_a_range_outside_the_history_is_told_the_one_that_exists(past, command):
+    result = berth(command, "--until", "2001-01-01", *past.server)
+    assert result.returncode == 0
+    assert "2001-01-01T00:00:00.000Z is outside the history, which runs from" in result.stderr
+
+
+@pytest.mark.parametrize(("command", "status"), [("history", 0), ("replay", 2)])
+def test_an_unknown_pod_gets_the_nearest_names(past, command, status):
+    result = berth(command, "--pod", "default/lats", *past.server)
+    assert result.returncode == status
+    assert "no pod 'default/lats'; the nearest: default/late" in result.stderr

@@ -107,3 +107,17 @@ def test_selector(selector):
 def test_bad_choice(names, selector, message):
     with pytest.raises(InputError, match=message):
         choose_nodes(engine_with(*NODES).ledger.nodes, names, selector)
+
+
+def test_a_drained_node_is_called_so_and_is_never_the_nearest():
+    [move] = drain(
+        Placer(engine_with(*NODES, running("a", "3"), running("b", "3", on="n2")), NOW), ["n1"]
+    ).moves
+    assert move.obstacle.summary == "being drained on n1 and too little cpu on n2"
+    assert move.obstacle.nearest.node == "n2"
+
+
+@pytest.mark.parametrize(("spec", "drains"), [({}, True), ({"selector": {}}, False)])
+def test_no_selector_covers_no_pod_and_an_empty_one_all(spec, drains):
+    engine = engine_with(*NODES, running("a"), budget(0) | {"spec": spec})
+    assert drain(Placer(engine, NOW), ["n1"]).drains == drains

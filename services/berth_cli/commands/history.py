@@ -8,6 +8,7 @@ import click
 from berth.client import Client
 from berth_cli.decision_filters import filter_options
 from berth_cli.decision_table import print_decisions
+from berth_cli.hints import tell_hints
 from berth_cli.options import option, output_option, server_option
 
 _TABLE_ROWS = 50
@@ -36,5 +37,6 @@ def history(server: str, output: str, limit: int | None, **filters: Any) -> None
     count = print_decisions(islice(decisions, shown_max), output)
     if count == 0:
         click.echo("No decisions match.", err=True)
+        tell_hints(server, **filters)
     elif limit is None and next(decisions, None):
         click.echo(f"These are the newest {count}; --limit 0 shows all.", err=True)

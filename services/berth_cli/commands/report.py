@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import click
+from msgspec.structs import astuple
 
 from berth_cli.decision_filters import time_flag
 from berth_cli.options import option, output_option, server_option
@@ -29,6 +30,7 @@ def report(
     """
     from berth.client.report import Report
     from berth_cli.decision_table import print_json
+    from berth_cli.hints import tell_hints
     from berth_cli.remote import Remote
     from berth_cli.report_text import print_report
 
@@ -37,3 +39,5 @@ def report(
         print_json(answer)
     else:
         print_report(answer)
+    if not any(astuple(answer.placements)):
+        tell_hints(server, since=since, until=until)

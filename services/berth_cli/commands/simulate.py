@@ -99,4 +99,4 @@ def simulate(
 def _summary(placed: int, total: int, node_count: int, each: bool) -> str:
     pods = f"{placed:,} of {total:,} pending pod{'s' * (total != 1)}"
     nodes = f"{node_count:,} node{'s' * (node_count != 1)}"
-    return f"{pods} fit on {nodes}{', each judged alone' if each else ''}."
+    return f"{pods} fit{'s' * (total == 1)} on {nodes}{', each judged alone' if each else ''}."

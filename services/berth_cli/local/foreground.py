@@ -12,7 +12,8 @@ import click
 
 from berth.client import Client, Decision
 from berth.errors import UnavailableError
-from berth_cli.decision_table import print_events
+from berth_cli.decision_table import print_events, printable
+from berth_cli.local.config_news import ConfigNews
 from berth_cli.local.supervisor import Supervisor
 from berth_cli.local.system import System
 from berth_cli.local.welcome import welcome
@@ -33,6 +34,9 @@ async def _run(system: System, quiet: bool) -> None:
     with Supervisor(_report) as supervisor:
         try:
             await system.start(supervisor, _report)
+            if system.plan.config:
+                news = ConfigNews(system.data.logs / "scheduling-core.log")
+                threading.Thread(target=_show_news, args=(news, stopping), daemon=True).start()
             click.echo(welcome(system))
             if not quiet:
                 # In a thread, so that a paused terminal does not pause the restarts.
@@ -60,6 +64,13 @@ def _report(message: str) -> None:
     # Berth goes on, and stops in order, even if its terminal has gone.
     with suppress(OSError):
         click.echo(message, err=True)
+
+
+def _show_news(news: ConfigNews, stopping: threading.Event) -> None:
+    while not stopping.wait(_RETRY_S):
+        with suppress(OSError):
+            for line in news.lines():
+                _report(printable(line))
 
 
 def _show_decisions(api_url: str, since: datetime, stopping: threading.Event) -> None:

@@ -57,10 +57,10 @@ class Client:
 
     def add_feed(self, name: str) -> Feed:
         """Make a durable NATS subscription. One that exists keeps its place."""
-        return self._transport.ask("PUT", _path("feeds", name), Feed)
+        return self._transport.ask("PUT", _feed_path(name), Feed)
 
     def remove_feed(self, name: str) -> None:
-        self._transport.ask("DELETE", _path("feeds", name), Feed)
+        self._transport.ask("DELETE", _feed_path(name), Feed)
 
     def _all_pages(self, query: dict[str, str]) -> Iterator[StoredDecision]:
         while True:
@@ -69,6 +69,12 @@ class Client:
             if page.next is None:
                 return
             query["cursor"] = page.next
+
+
+def _feed_path(name: str) -> str:
+    if not name or "/" in name:
+        raise InputError(f"name: {name!r} is not 1 to 64 letters, digits, - and _")
+    return _path("feeds", name)
 
 
 def _path(collection: str, name: str) -> str:

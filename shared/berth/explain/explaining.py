@@ -109,7 +109,16 @@ def _explain(
         # Last, since trying a change disturbs what the survey words its figures from.
         changes = tuple(islice(suggestions(survey), _SUGGESTIONS_MAX))
         found = replace(found, suggestion=next(iter(changes), None), alternatives=changes[1:])
+        found = replace(found, nearest=_nearest_with_suggested(case, found))
     return replace(found, answer=sentences.answer(found, facts))
+
+
+def _nearest_with_suggested(case: Case, found: Explanation) -> tuple[NodeVerdict, ...]:
+    change = found.suggestion
+    if change is None or any(each.node == change.node for each in found.nearest):
+        return found.nearest
+    suggested = Survey(case).verdict(case.table.row_of[change.node])
+    return (*found.nearest[: _NEAREST_SHOWN - 1], suggested)
 
 
 def _compare(

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from berth.explain.answer import Explanation, NodeVerdict
 from berth.explain.case import Case
 from berth.explain.life import Life
-from berth.explain.words import clock, counted, listed
+from berth.explain.words import clock, counted, listed, ordinal
 from berth.model.decision import Candidate, Decision
+
+# Details are worded for a table, where they need no subject.
+_SUBJECTS = {"has": "it ", "is": "it ", "had": "it ", "needs": "the pod "}
 
 
 class Facts(NamedTuple):
@@ -25,6 +28,7 @@ def answer(found: Explanation, facts: Facts) -> str:
     if facts.placed_on:
         first = _placed(found, facts, facts.placed_on)
         if preempted := facts.life.last("preempted"):
+            first = first.replace(f"{found.pod} went to", "It had gone to", 1)
             return f"{found.pod} was preempted {preempted.detail}. {first}"
         second = _on_asked_node(found, facts) or _fate(found, facts)
     elif facts.again.outcome == "error":
@@ -54,8 +58,11 @@ def _placed(found: Explanation, facts: Facts, node: str) -> str:
         )
     fitting = f"the {found.feasible:,} nodes that fit"
     if comparison.ties:
-        share = "all" if comparison.ties + 1 == found.feasible else f"{comparison.ties + 1:,} of"
-        return f"{lead}: {share} {fitting} shared the best score, and a hash broke the tie."
+        tied = comparison.ties + 1
+        share = (
+            f"all {tied:,} nodes that fit" if tied == found.feasible else f"{tied:,} of {fitting}"
+        )
+        return f"{lead}: {share} shared the best score, and a hash broke the tie."
     winner, second = facts.again.candidates[:2]
     return f"{lead}, the best of {fitting}: {_gap(winner, second, 'ahead of', second)}."
 
@@ -77,7 +84,7 @@ def _reconstructed(found: Explanation, facts: Facts, node: str) -> str:
     else:
         gap = _gap(best[0], Candidate(node, own.total, own.scores), "behind", best[0])
         place = 1 + sum(each.total > own.total for each in best)
-        opinion = f"that node ranks {place:,} of {found.feasible:,}, {gap}"
+        opinion = f"that node ranks {ordinal(place)} of {found.feasible:,}, {gap}"
     return f"{lead}; in Berth's reconstruction {opinion}."
 
 
@@ -166,7 +173,7 @@ def _on_asked_node(found: Explanation, facts: Facts) -> str:
     if asked.total is None:
         return f"{asked.node} passed every filter, but was not among the nodes scored."
     if own is None or own.total is None:
-        return f"{asked.node} passes every filter, and ranks {asked.rank:,}."
+        return f"{asked.node} passes every filter, and ranks {_place(asked, found)}."
     ours, theirs = Candidate(own.node, own.total, own.scores), found.comparison
     assert theirs is not None
     other = theirs.others[0]
@@ -174,15 +181,34 @@ def _on_asked_node(found: Explanation, facts: Facts) -> str:
         return f"{asked.node} had the same score."
     if other.total > ours.total:
         return f"{asked.node} is {_gap(other, ours, 'ahead of', ours)}."
-    return f"{asked.node} ranked {asked.rank:,}, {_gap(ours, other, 'behind', ours)}."
+    return f"{asked.node} ranked {_place(asked, found)}, {_gap(ours, other, 'behind', ours)}."
+
+
+def _place(verdict: NodeVerdict, found: Explanation) -> str:
+    assert verdict.rank is not None
+    return f"{ordinal(verdict.rank)} of {found.feasible:,}"
 
 
 def _failures(verdict: NodeVerdict) -> str:
-    return "; ".join(failure.detail for failure in verdict.failures)
+    details = (failure.detail for failure in verdict.failures)
+    return "; ".join(_SUBJECTS.get(detail.partition(" ")[0], "") + detail for detail in details)
+
+
+def _not_berths(case: Case) -> Iterator[str]:
+    config, pod = case.engine.ledger.config, case.engine.ledger.pods.get(case.pod.uid)
+    if config and not config.observe_only and pod and not pod.node:
+        names = [profile.name for profile in config.profiles]
+        if pod.scheduler not in names:
+            yield (
+                "Berth places only pods whose schedulerName is one of its profiles "
+                f"({', '.join(names)}), and this pod's is {pod.scheduler}."
+            )
 
 
 def notes(case: Case, found: Explanation, again: Decision) -> Iterator[str]:
     decision, ledger = found.decision, case.engine.ledger
+    if found.current:
+        yield from _not_berths(case)
     if found.reconstruction:
         when = "is now" if found.current else "stood then"
         yield (

@@ -1,14 +1,16 @@
 """All nodes against one pod: grouped by cause, and ordered by how near they come."""
 
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from berth.engine.arrays import Mask
 from berth.engine.filtering import run_filters
+from berth.engine.node_matching import named
 from berth.explain.answer import Failure, Group, NodeVerdict
 from berth.explain.case import Case, Objection
-from berth.explain.figures.nodes import TIED
+from berth.explain.figures.nodes import CORDONED, TIED
 from berth.explain.objections import extender_objections, filter_objections
 from berth.explain.words import listed
 
@@ -19,12 +21,14 @@ _CAUSES_IN_SUMMARY = 3
 class Survey:
     """Figures are worded only on request, so the engine must not change while this is in use."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, drained: Collection[str] = ()) -> None:
         self.case = case
         verdicts = run_filters(case.pod, case.pipeline, case.engine.cluster)
         self.refusal = verdicts.refusal
         self.objections = filter_objections(case, verdicts)
         self.objections += extender_objections(case, verdicts.feasible)
+        if drained:
+            self.objections = list(_with_drain(self.objections, named(case.table, tuple(drained))))
         self.by_cause: dict[str, Mask] = {}
         self.feasible = case.table.present.copy()
         for cause, _, nodes, *_ in self.objections:
@@ -106,4 +110,14 @@ class Survey:
         if count == remaining:
             whole = count == self.case.table.node_count
             return f"on all {count:,}" if whole else f"on the other {count:,}"
-        return f"on {count:,}"
+        return f"on {count:,} nodes"
+
+
+def _with_drain(objections: list[Objection], drained: Mask) -> Iterator[Objection]:
+    """The cordon on a drained node is only simulated."""
+    for each in objections:
+        if each.cause == CORDONED:
+            yield each._replace(cause="being drained", nodes=each.nodes & drained)
+            yield each._replace(nodes=each.nodes & ~drained)
+        else:
+            yield each

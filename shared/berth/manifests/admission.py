@@ -5,10 +5,11 @@ from collections import defaultdict
 from berth.errors import InputError
 from berth.manifests import pod_defaults, shapes
 from berth.manifests.inventory import Inventory
-from berth.manifests.manifest import Json, Manifest, read_as
+from berth.manifests.manifest import Json, Manifest, dig, read_as
 from berth.manifests.notes import Notes
 from berth.model.quantity import parse_all_nanos
 from berth.objects.pod_wire import WirePod
+from berth.objects.selectors import NodeAffinity
 
 _BUILT_IN_CLASSES = {
     "system-cluster-critical": shapes.PriorityClass(value=2_000_000_000),
@@ -44,6 +45,7 @@ class Admission:
         spec: Json = pod.content.get("spec", {})
         if not shape.containers and not spec.get("nodeName"):
             raise InputError("spec.containers: a pod needs at least one container")
+        self._note_invalid_terms(pod)
         spec = pod_defaults.with_container_defaults(spec, shape)
         spec = pod_defaults.with_pod_level_requests(spec, shape)
         spec = pod_defaults.with_default_tolerations(spec)
@@ -56,10 +58,17 @@ class Admission:
             spec = self._with_runtime(spec, shape.runtime_class_name)
         return spec if "priority" in spec else self._priority(shape.priority_class_name) | spec
 
+    def _note_invalid_terms(self, pod: Manifest) -> None:
+        if affinity := dig(pod.content, "spec", "affinity", "nodeAffinity"):
+            field = f"{pod.origin}: {pod.field_prefix}spec.affinity.nodeAffinity"
+            for fault in read_as(affinity, NodeAffinity).faults():
+                self._notes.add("an invalid term matches no node", f"{field}.{fault}")
+
     def _priority(self, name: str) -> Json:
         found = self._priorities.get(name) if name else self._default_priority
         if found is None:
-            self._notes.add("priority classes that the files lack count as 0", name)
+            topic = "add these priority classes to the files, or they count as 0"
+            self._notes.add(topic, name)
             return {}
         return {"priority": found.value, "preemptionPolicy": found.preemption_policy}
 

@@ -8,7 +8,6 @@ from berth.manifests import shapes
 from berth.manifests.manifest import Manifest
 from berth.model.budget import PodDisruptionBudget
 from berth.model.pod import Pod
-from berth.model.selectors import selects
 
 
 def with_allowance(
@@ -18,13 +17,7 @@ def with_allowance(
     if manifest.content.get("status"):
         return budget
     spec = manifest.read(shapes.Budget).spec
-    covered = [
-        pod
-        for pod in pods
-        if pod.namespace == budget.namespace
-        and not (pod.finished or pod.terminating)
-        and selects(budget.selector, pod.labels)
-    ]
+    covered = [pod for pod in pods if budget.covers(pod) and not (pod.finished or pod.terminating)]
     if spec.max_unavailable is None:
         needed = _share(spec.min_available, len(covered))
     else:

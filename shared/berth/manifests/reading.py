@@ -12,7 +12,7 @@ from berth.manifests.manifest import Json, Manifest, dig, with_value
 from berth.manifests.notes import Notes
 from berth.manifests.stray_fields import stray_fields
 from berth.manifests.volume_controller import with_claims_bound
-from berth.manifests.workloads import Controllers
+from berth.manifests.workloads import PODS_MAX, Controllers
 from berth.model.budget import PodDisruptionBudget
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
@@ -29,7 +29,9 @@ class Manifests(NamedTuple):
 
 
 def read_manifests(
-    documents: Iterable[Document], cluster_nodes: Sequence[Node] | None = None
+    documents: Iterable[Document],
+    cluster_nodes: Sequence[Node] | None = None,
+    pods_max: int = PODS_MAX,
 ) -> Manifests:
     """An InputError names the file, the object and the field.
 
@@ -46,7 +48,7 @@ def read_manifests(
     nodes = [item for item in given.values() if isinstance(item, Node)]
     nodes += cluster_nodes or ()
     pods = [item for item in given.values() if isinstance(item, Pod)]
-    controllers = Controllers(inventory, nodes, pods, notes)
+    controllers = Controllers(inventory, nodes, pods, notes, pods_max)
     objects = []
     for identity, manifest in inventory.manifests.items():
         for field in stray_fields(manifest):

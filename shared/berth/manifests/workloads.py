@@ -24,12 +24,21 @@ _TEMPLATE = "spec.template."
 _API_VERSIONS = {"ReplicationController": "v1", "Job": "batch/v1"}
 
 
+class TooManyPods(InputError):
+    pass
+
+
 class Controllers:
     def __init__(
-        self, inventory: Inventory, nodes: Sequence[Node], pods: Sequence[Pod], notes: Notes
+        self,
+        inventory: Inventory,
+        nodes: Sequence[Node],
+        pods: Sequence[Pod],
+        notes: Notes,
+        pods_max: int,
     ) -> None:
         self._inventory, self._nodes, self._notes = inventory, nodes, notes
-        self._pods_made = 0
+        self._pods_made, self._pods_max = 0, pods_max
         self._children: defaultdict[Identity, list[Manifest]] = defaultdict(list)
         for manifest in inventory.manifests.values():
             if owner := _controller_of(manifest):
@@ -150,8 +159,8 @@ class Controllers:
 
     def _allowed(self, owner: Manifest, wanted: int) -> int:
         self._pods_made += max(wanted, 0)
-        if self._pods_made > PODS_MAX:
-            raise InputError(f"{owner.origin}: the workloads come to over {PODS_MAX:,} pods")
+        if self._pods_made > self._pods_max:
+            raise TooManyPods(f"{owner.origin}: the workloads come to over {self._pods_max:,} pods")
         return max(wanted, 0)
 
     def _pod(self, owner: Manifest, labels: Json, spec: Json, name: str = "") -> Manifest:

@@ -24,4 +24,5 @@ def read_budget(wire: WireBudget) -> PodDisruptionBudget:
         read_selector(wire.spec.selector, "spec.selector") or (),
         wire.status.disruptions_allowed,
         tuple(sorted(wire.status.disrupted_pods)),
+        selects_none=wire.spec.selector is None,
     )

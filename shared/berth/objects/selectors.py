@@ -1,6 +1,7 @@
 """Label selectors and node affinity."""
 
 import re
+from collections.abc import Iterator
 
 from berth.errors import InputError
 from berth.model import selectors as model
@@ -57,13 +58,18 @@ class NodeSelectorTerm(Wire):
     match_expressions: list[Expression] = []
     match_fields: list[Expression] = []
 
+    def faults(self) -> Iterator[str]:
+        for index, each in enumerate(self.match_expressions):
+            if fault := each.fault(numeric=True):
+                yield f"matchExpressions[{index}]: {fault}"
+        for index, each in enumerate(self.match_fields):
+            on_name = each.key == "metadata.name" and each.operator in ("In", "NotIn")
+            if not on_name or len(each.values) != 1:
+                yield f"matchFields[{index}]: it must be metadata.name, In or NotIn, and one value"
+
     def read(self) -> model.NodeTerm:
         """An invalid term becomes the empty one, which matches no node, as in kube-scheduler."""
-        valid = not any(e.fault(numeric=True) for e in self.match_expressions) and all(
-            e.key == "metadata.name" and e.operator in ("In", "NotIn") and len(e.values) == 1
-            for e in self.match_fields
-        )
-        if not valid:
+        if any(self.faults()):
             return model.NodeTerm()
         return model.NodeTerm(
             labels=tuple(expression.read() for expression in self.match_expressions),
@@ -86,6 +92,16 @@ class PreferredSchedulingTerm(Wire):
 class NodeAffinity(Wire):
     required_during_scheduling_ignored_during_execution: NodeSelector | None = None
     preferred_during_scheduling_ignored_during_execution: list[PreferredSchedulingTerm] = []
+
+    def faults(self) -> Iterator[str]:
+        required = self.required_during_scheduling_ignored_during_execution
+        when = "DuringSchedulingIgnoredDuringExecution"
+        for index, term in enumerate(required.node_selector_terms if required else ()):
+            yield from (f"required{when}.nodeSelectorTerms[{index}].{f}" for f in term.faults())
+        for index, item in enumerate(self.preferred_during_scheduling_ignored_during_execution):
+            yield from (
+                f"preferred{when}[{index}].preference.{f}" for f in item.preference.faults()
+            )
 
     def read(self) -> model.NodeAffinity:
         required = self.required_during_scheduling_ignored_during_execution

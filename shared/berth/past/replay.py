@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from berth.config import installed_plugins
 from berth.engine import VERSION
 from berth.engine.engine import Engine
+from berth.errors import InputError
 from berth.events.core_order import CoreOrder
 from berth.events.types import LOG_START, Configured, Decided, Event
 from berth.model.config import Config
 from berth.past.comparing import difference
 from berth.past.findings import Change, Difference, Effect, Finding, Summary, Unwatched
+from berth.past.hints import unknown_pod
 from berth.past.other_config import OtherConfig
 from berth.past.progress import Progress
 from berth.past.recompute import CannotRecompute
@@ -36,6 +38,8 @@ class _Replay:
         self._other = OtherConfig(config) if config else None
         self._span = overlap(source, wanted.since, wanted.until)
         self._extent = source.extent(wanted)
+        if self._extent is None and (fault := unknown_pod(source, wanted)):
+            raise InputError(fault)
         self._total = self._extent.total if self._extent else 0
         self._versions: Counter[str] = Counter()
         self._effects: Counter[Effect] = Counter()

@@ -22,6 +22,7 @@ _KINDS = {
     for kind, short in _SPELLINGS.items()
     for spelling in (short, kind.lower(), f"{kind.lower()}s")
 }
+_KIND_LIST = ", ".join(list(_SPELLINGS.values())[1:])
 
 
 class Target(NamedTuple):
@@ -52,8 +53,7 @@ def _readings(text: str, namespace: str | None) -> list[Target]:
     *prefixes, name = text.split("/")
     kind = _KINDS.get(prefixes[-1].lower().partition(".")[0]) if prefixes else None
     if not (name and all(prefixes)) or len(prefixes) > (2 if kind else 1):
-        kinds = ", ".join(list(_SPELLINGS.values())[1:])
-        raise InputError(f"{text!r} is not [NAMESPACE/]POD or [NAMESPACE/]KIND/NAME ({kinds})")
+        raise InputError(f"{text!r} is not [NAMESPACE/]POD or [NAMESPACE/]KIND/NAME ({_KIND_LIST})")
     readings = []
     if kind:
         readings.append(Target(prefixes[0] if len(prefixes) == 2 else namespace, kind, name))
@@ -61,7 +61,8 @@ def _readings(text: str, namespace: str | None) -> list[Target]:
         readings.append(Target(prefixes[0] if prefixes else namespace, "Pod", name))
     agreeing = [target for target in readings if namespace in (None, target.namespace)]
     if not agreeing:
-        raise InputError(f"{text!r} is not in the namespace {namespace!r}")
+        kinds = "" if kind else f", and {prefixes[0]!r} is not a supported kind ({_KIND_LIST})"
+        raise InputError(f"{text!r} is not in the namespace {namespace!r}{kinds}")
     return agreeing
 
 

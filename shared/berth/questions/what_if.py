@@ -11,6 +11,7 @@ from berth.events.types import LOG_START, Configured
 from berth.explain.words import listed
 from berth.files.documents import Document
 from berth.manifests import read_manifests
+from berth.manifests.workloads import TooManyPods
 from berth.model.config import Config
 from berth.model.pod import Pod
 from berth.past.progress import Progress
@@ -26,20 +27,28 @@ from berth.whatif.answer import Drain, Fit
 from berth.whatif.placing import Placer
 
 FIT_PODS_MAX = 10_000
+_ASK_FOR_FEWER = "with fewer replicas, the answer says how many more would fit"
+_NO_PODS = (
+    "the files hold no pods or workloads that make any; "
+    "for one with replicas: 0, set 1, and the answer says how many more would fit"
+)
 
 
 def fit(source: Source, request: FitRequest, at: datetime | None) -> Fit:
     placer, notes = _placer(source, at, request.config)
     ledger = placer.engine.ledger
     documents = (Document(each.where, each.content) for each in request.documents)
-    manifests = read_manifests(documents, list(ledger.nodes.values()))
+    try:
+        manifests = read_manifests(documents, list(ledger.nodes.values()), FIT_PODS_MAX)
+    except TooManyPods as error:
+        raise InputError(f"{error}; {_ASK_FOR_FEWER}") from error
     pods, assumed = add_objects(placer.engine, manifests.objects)
     if not pods:
-        raise InputError("; ".join(["the files hold no pods or workloads", *manifests.notes]))
+        raise InputError("; ".join([_NO_PODS, *manifests.notes]))
     if len(pods) > FIT_PODS_MAX:
         raise InputError(
             f"the files come to {len(pods):,} pods, and {FIT_PODS_MAX:,} is the most; "
-            "with fewer replicas, the answer says how many more would fit"
+            + _ASK_FOR_FEWER
         )
     workloads = _by_workload(pods)
     namespaces = {pod.namespace for pod in pods}

@@ -47,6 +47,7 @@ def drain(placer: Placer, names: Sequence[str]) -> Drain:
     on_nodes = [(pod, name) for name in names for pod in table.pods_on[table.row_of[name]].values()]
     on_nodes.sort(key=lambda pair: (pair[0].namespace, pair[0].name))
     leaving = [(pod, name) for pod, name in on_nodes if not _stays(pod)]
+    placer.drained = frozenset(names)
     for name in names:
         node = placer.engine.ledger.nodes[name]
         placer.engine.apply(
@@ -122,8 +123,7 @@ def _objecting_budgets(
     for pod, move in zip(evicted, moves, strict=True):
         # The API server asks no budget about a pod that has not started.
         for budget in budgets.candidates(pod.labels) if pod.phase != "Pending" else ():
-            covers = budget.namespace == pod.namespace and selects(budget.selector, pod.labels)
-            if covers and pod.name not in budget.disrupted_pods:
+            if budget.covers(pod) and pod.name not in budget.disrupted_pods:
                 evictions[budget] += 1
                 lost[budget] += not (move.node and move.managed)
     for budget in sorted(evictions, key=lambda budget: budget.key):

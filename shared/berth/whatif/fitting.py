@@ -63,7 +63,8 @@ def _no(found: tuple[WorkloadFit, ...]) -> str:
     short = [each for each in found if each.obstacle]
     if len(short) > 1:
         missing = counted(sum(each.wanted - each.placed for each in short), "pod")
-        return f"No: there is no room for {missing} of {listed([w.workload for w in short])}."
+        names = listed([each.workload for each in short])
+        return f"No: {missing} would not fit, in {len(short):,} workloads ({names})."
     [only] = short
     assert only.obstacle is not None
     if not only.placed:

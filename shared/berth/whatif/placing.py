@@ -20,6 +20,7 @@ class Placer:
     def __init__(self, engine: Engine, now: datetime) -> None:
         self.engine = engine
         self.now = now
+        self.drained: frozenset[str] = frozenset()
 
     def case(self, pod: Pod) -> Case:
         return Case(self.engine, pod, profile_for(self.engine, pod.scheduler), self.now)
@@ -48,9 +49,13 @@ class Placer:
 
     def obstacle(self, pod: Pod, *, suggest: bool) -> Obstacle:
         case = self.case(pod)
-        survey = Survey(case)
-        summary, rows = survey.summary(), survey.nearest_rows
+        survey = Survey(case, self.drained)
+        summary = survey.summary()
+        rows = [row for row in survey.nearest_rows if case.table.names[row] not in self.drained]
         nearest = survey.verdict(rows[0]) if rows and not survey.refusal else None
         decision = case.decide(pod, preempt=True)
         suggestion = next(suggestions(survey), None) if suggest else None
+        if suggestion and nearest and suggestion.node != nearest.node:
+            # A new survey, since trying changes disturbed the first.
+            nearest = Survey(case).verdict(case.table.row_of[suggestion.node])
         return Obstacle(summary, nearest, suggestion, decision.nominated, decision.victims)

@@ -111,7 +111,9 @@ def _first_unmet(term: NodeTerm, node: Node) -> str:
         if not rule.accepts(node.labels.get(rule.key)):
             return _needs(rule, node)
     unmet = (rule for rule in term.names if not rule.accepts(node.name))
-    return next((f"needs {rule_text(rule)}" for rule in unmet), "an empty term matches no node")
+    return next(
+        (f"needs {rule_text(rule)}" for rule in unmet), "an empty or invalid term matches no node"
+    )
 
 
 def _needs(rule: Requirement, node: Node) -> str:

@@ -58,7 +58,7 @@ def _by_selector(pods: PodSet, _: datetime) -> Json:
 def _budget(budget: PodDisruptionBudget, now: datetime) -> Json:
     disrupted = some(disruptedPods=dict.fromkeys(budget.disrupted_pods, timestamp(now)))
     return {
-        "spec": {"selector": label_selector(budget.selector)},
+        "spec": {} if budget.selects_none else {"selector": label_selector(budget.selector)},
         "status": {"disruptionsAllowed": budget.disruptions_allowed} | disrupted,
     }
 
