@@ -1,6 +1,7 @@
 """`make bench`. Run it on an idle machine, and compare figures within one run only."""
 
 import sys
+from statistics import median
 
 import click
 
@@ -8,6 +9,7 @@ from tests.bench import end_to_end, workloads
 from tests.bench.engine_alone import engine_rate
 
 PLACED_FOR_RULES = 50_000
+ENGINE_RUNS = 5
 
 
 @click.command(help=__doc__)
@@ -17,10 +19,13 @@ PLACED_FOR_RULES = 50_000
 @click.option("--engine-only", is_flag=True, help="Start no servers.")
 def main(nodes, pods, cases, engine_only):
     cases = cases or list(workloads.RULES)
-    print(f"{nodes:,} nodes, {pods:,} pods\n\n{'Engine alone':20}{'placed':>10}{'decisions/s':>14}")
+    print(f"{nodes:,} nodes, {pods:,} pods\n")
+    print(f"{'Engine alone':20}{'placed':>10}{'decisions/s':>14}   range")
     for case in cases:
         placed = 0 if case == "plain" else PLACED_FOR_RULES * nodes // 5000
-        print(f"{case:20}{placed:>10,}{engine_rate(case, nodes, placed, pods):>14,.0f}", flush=True)
+        rates = [engine_rate(case, nodes, placed, pods) for _ in range(ENGINE_RUNS)]
+        extremes = f"{min(rates):,.0f} to {max(rates):,.0f}"
+        print(f"{case:20}{placed:>10,}{median(rates):>14,.0f}   {extremes}", flush=True)
     if engine_only:
         return
     print(f"\n{'End to end':20}{'scheduler':16}{'pods/s':>8}{'last Event':>12}{'Events':>8}")

@@ -78,7 +78,8 @@ def looks_beyond_node(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> bool:
 
 
 def _nominees(pod: Pod, cluster: Cluster, among: Mask | None) -> dict[int, list[Pod]]:
-    table, by_row = cluster.table, dict[int, list[Pod]]()
+    table = cluster.table
+    by_row: dict[int, list[Pod]] = {}
     for uid, node in cluster.ledger.nominations.items():
         nominee, row = cluster.ledger.pods[uid], table.row_of.get(node)
         judged = row is not None and (table.present if among is None else among)[row]
@@ -116,7 +117,8 @@ def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None) -
         verdicts.reject([Rejection(_CLOSED, unreadable.by_row > 0)], Change.POD_REMOVED)
     for plugin in pipeline.filters:
         try:
-            verdicts.reject(plugin.filter(pod, cluster), plugin.wakes_on)
+            if rejections := tuple(plugin.filter(pod, cluster)):
+                verdicts.reject(rejections, plugin.wakes_on)
         except Exception as error:
             raise AttemptError.of(plugin, "Filter", error) from error
     return verdicts

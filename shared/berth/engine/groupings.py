@@ -23,10 +23,12 @@ class Grouping(Generic[Property]):
         self.code_of: dict[Property | None, int] = {None: 0}
         self.codes = np.array([self._code(node) for node in table.nodes], np.intp)
         self.has_value: Mask = self.codes != 0
+        self._is_shared: bool | None = None
 
     def set(self, row: int, node: Node | None) -> None:
         self.codes[row] = code = self._code(node)
         self.has_value[row] = code != 0
+        self._is_shared = None
 
     def where(self, test: Callable[[Property | None], bool]) -> Mask:
         return np.array([test(value) for value in self.code_of], np.bool_)[self.codes]
@@ -47,7 +49,10 @@ class Grouping(Generic[Property]):
 
     def group_totals(self, amounts: Numbers) -> Numbers:
         """By row: the sum of `amounts` over the nodes that share its value."""
-        return self.totals(amounts)[self.codes]
+        if self._is_shared is None:
+            self._is_shared = bool((np.bincount(self.codes)[1:] > 1).any())
+        # A host name is each node's own, so there is nothing to add up.
+        return self.totals(amounts)[self.codes] if self._is_shared else amounts * self.has_value
 
     def _code(self, node: Node | None) -> int:
         value = None if node is None else self._value_of(node)

@@ -72,17 +72,17 @@ def best(
 ) -> tuple[Candidate, ...]:
     """The `count` best nodes, best first. There must be that many feasible ones."""
     rank = luck(pod, table)
-    for _, values in scores:
-        if isinstance(values, np.ndarray):
-            rank += values
+    columns = [(name, values) for name, values in scores if isinstance(values, np.ndarray)]
+    for _, values in columns:
+        rank += values
     np.putmask(rank, ~feasible, -np.inf)
+    uniform = {name: 0 if isinstance(values, np.ndarray) else values for name, values in scores}
     candidates = []
     for _ in range(count):
         row = int(rank.argmax())
         rank[row] = -np.inf
-        by_plugin = {
-            name: int(values.item(row) if isinstance(values, np.ndarray) else values)
-            for name, values in scores
-        }
+        by_plugin = uniform.copy()
+        for name, values in columns:
+            by_plugin[name] = int(values.item(row))
         candidates.append(Candidate(table.names[row], sum(by_plugin.values()), by_plugin))
     return tuple(candidates)

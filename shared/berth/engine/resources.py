@@ -25,6 +25,8 @@ class Columns:
         self.offered: Mask = np.zeros(size, np.bool_)
         self.used = np.zeros(size)
         self.padded_used = np.zeros(size)
+        self.padded_free_times_100 = np.zeros(size)
+        """Spares the default score two passes over the nodes."""
 
 
 class ResourceIndex(Index):
@@ -68,10 +70,12 @@ class ResourceIndex(Index):
         self._write_use(columns, resource, row)
 
     def _write_use(self, columns: Columns, resource: str, row: int) -> None:
-        used = self._used[row].get(resource, 0)
-        columns.exact_free[row] = max(columns.exact_allocatable.item(row) - used, -AMOUNT_MAX)
+        used, padded = self._used[row].get(resource, 0), self._padded[row].get(resource, 0)
+        allocatable = columns.exact_allocatable.item(row)
+        columns.exact_free[row] = max(allocatable - used, -AMOUNT_MAX)
         columns.used[row] = used
-        columns.padded_used[row] = self._padded[row].get(resource, 0)
+        columns.padded_used[row] = padded
+        columns.padded_free_times_100[row] = (allocatable - padded) * 100
 
 
 class UseByPriority(Index):

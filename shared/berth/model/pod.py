@@ -36,7 +36,7 @@ class HostPort(Value, frozen=True):
     address: str = ANY_ADDRESS
 
 
-class PodTerm(Value, frozen=True):
+class PodTerm(Value, frozen=True, cache_hash=True):
     """The pods that an affinity term is about, and the label that defines "near"."""
 
     topology_key: str

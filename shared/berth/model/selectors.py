@@ -14,7 +14,7 @@ def parse_int64(text: str) -> int | None:
     return None
 
 
-class Requirement(Value, frozen=True):
+class Requirement(Value, frozen=True, cache_hash=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -41,7 +41,10 @@ Selector = tuple[Requirement, ...]
 
 
 def selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
-    return selector is not None and all(r.accepts(labels.get(r.key)) for r in selector)
+    for requirement in selector or ():
+        if not requirement.accepts(labels.get(requirement.key)):
+            return False
+    return selector is not None
 
 
 def selector_of(labels: Mapping[str, str]) -> Selector:

@@ -28,9 +28,13 @@ class NodeResourcesBalancedAllocation(Plugin):
         columns = [resources.columns(name) for name in names]
         shares = [_share(*pair) for pair in zip(columns, amounts, strict=True)]
         offered = [column.offered for column in columns]
-        deviation = _of_two(shares, offered) if len(names) == 2 else _of_many(shares, offered)
-        np.subtract(1, deviation, out=deviation)
-        deviation *= MAX_SCORE
+        if len(names) == 2:
+            half = cluster.table.cached(("half", *names), lambda: (offered[0] & offered[1]) / 2)
+            deviation = _of_two(shares, half)
+        else:
+            deviation = _of_many(shares, offered)
+        np.subtract(1.0, deviation, out=deviation)
+        deviation *= float(MAX_SCORE)
         return np.trunc(deviation, out=deviation)
 
 
@@ -41,12 +45,12 @@ def _share(columns: Columns, request: int) -> Numbers:
     return share
 
 
-def _of_two(shares: list[Numbers], offered: list[Mask]) -> Numbers:
+def _of_two(shares: list[Numbers], half: Numbers) -> Numbers:
+    """`half` is 0 for a node that lacks either resource."""
     deviation = shares[0]
     deviation -= shares[1]
     np.abs(deviation, out=deviation)
-    deviation *= 0.5
-    deviation[~(offered[0] & offered[1])] = 0
+    deviation *= half
     return deviation
 
 

@@ -1,5 +1,7 @@
 import math
+import operator
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Annotated, Literal
 
 import numpy as np
@@ -172,7 +174,5 @@ def _near_all(pod: Pod, terms: tuple[PodTerm, ...], cluster: Cluster) -> Mask:
 
 
 def _near_any(terms: list[tuple[PodTerm, Numbers]], table: NodeTable) -> Mask:
-    near = np.zeros(table.size, np.bool_)
-    for term, pods in terms:
-        near |= by_label(table, term.topology_key).group_totals(pods) > 0
-    return near
+    each = (by_label(table, term.topology_key).group_totals(pods) > 0 for term, pods in terms)
+    return reduce(operator.or_, each)

@@ -65,8 +65,9 @@ class NodeResourcesFit(Plugin):
         for name, amount in pod.requests.items():
             if amount and not self._ignored(name):
                 columns = resources.columns(name)
-                short, big_enough = columns.exact_free < amount, columns.exact_allocatable >= amount
-                yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
+                if np.count_nonzero(short := (columns.exact_free < amount) & cluster.table.present):
+                    big_enough = columns.exact_allocatable >= amount
+                    yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
 
     def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         def room(name: str) -> Numbers:
@@ -85,24 +86,22 @@ class NodeResourcesFit(Plugin):
             name in self._args.ignored_resources or group in self._args.ignored_resource_groups
         )
 
-    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers:
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int:
         table, strategy = cluster.table, self._strategy
         # kube-scheduler leaves the incoming pod's pod-level requests out of this score alone.
         requests = pod.container_requests or pod.requests | pod.padded_requests
         weights = scored_resources(strategy.resources, requests)
-        resources = table.index(ResourceIndex)
         if strategy.type == "RequestedToCapacityRatio":
             return self._score_by_shape(table, weights, requests)
-        total = np.zeros(table.size)
+        resources = table.index(ResourceIndex)
+        percent = _percent_free if strategy.type == "LeastAllocated" else _percent_used
+        total: Numbers | None = None
         for name, weight in weights:
-            columns = resources.columns(name)
-            amount = _in_use(columns, requests.get(name, 0))
-            if strategy.type == "LeastAllocated":
-                np.subtract(columns.allocatable, amount, out=amount)
-            total += (
-                _percent(amount, columns) if weight == 1 else weight * _percent(amount, columns)
-            )
-        return divide_whole(total, _offered_weight(table, weights))
+            scores = percent(resources.columns(name), requests.get(name, 0))
+            if weight != 1:
+                scores *= weight
+            total = scores if total is None else np.add(total, scores, out=total)
+        return 0 if total is None else divide_whole(total, _offered_weight(table, weights))
 
     def _score_by_shape(
         self, table: NodeTable, weights: tuple[tuple[str, int], ...], requests: dict[str, int]
@@ -110,7 +109,7 @@ class NodeResourcesFit(Plugin):
         total, counted = np.zeros(table.size), np.zeros(table.size)
         for name, weight in weights:
             columns = table.index(ResourceIndex).columns(name)
-            utilization = _percent(_in_use(columns, requests.get(name, 0)), columns)
+            utilization = _percent_used(columns, requests.get(name, 0))
             scores = self._by_utilization[utilization.astype(np.intp)] * columns.offered
             total += weight * scores
             counted += weight * (scores > 0)
@@ -118,14 +117,16 @@ class NodeResourcesFit(Plugin):
         return rounded
 
 
-def _in_use(columns: Columns, request: int) -> Numbers:
+def _percent_used(columns: Columns, request: int) -> Numbers:
     amount = columns.padded_used + float(request)
-    return np.minimum(amount, columns.allocatable, out=amount)
-
-
-def _percent(amount: Numbers, columns: Columns) -> Numbers:
-    amount *= MAX_SCORE
+    np.minimum(amount, columns.allocatable, out=amount)
+    amount *= 100.0
     return divide_whole(amount, columns.divisor)
+
+
+def _percent_free(columns: Columns, request: int) -> Numbers:
+    amount = columns.padded_free_times_100 - float(request * 100)
+    return divide_whole(np.maximum(amount, 0.0, out=amount), columns.divisor)
 
 
 def _offered_weight(table: NodeTable, weights: tuple[tuple[str, int], ...]) -> Numbers:

@@ -114,9 +114,9 @@ def _violations(
 ) -> Iterator[Rejection]:
     for constraint in constraints:
         domains = by_label(table, constraint.topology_key)
-        counted = _counted_nodes(pod, constraint, table, _with_every_key(constraints, table))
+        counted, counted_domains = _in_play(pod, constraint, constraints, table)
         counts = domains.totals(_matching_pods(pod, constraint, table) * counted)
-        in_play = counts[domains.totals(counted.astype(np.float64)) > 0]
+        in_play = counts[counted_domains]
         fewest = in_play.min() if len(in_play) >= max(constraint.min_domains, 1) else 0
         skew = (counts + selects(constraint.selector, pod.labels) - fewest)[domains.codes]
         if evicting:
@@ -124,6 +124,26 @@ def _violations(
             skew -= _matching_pods(pod, constraint, table, below=pod.priority) * counted
         yield Rejection(f"{_TOO_SKEWED} (missing required label)", ~domains.has_value)
         yield Rejection(_TOO_SKEWED, skew > constraint.max_skew, True)
+
+
+def _in_play(
+    pod: Pod, constraint: Spread, constraints: list[Spread], table: NodeTable
+) -> tuple[Numbers, Mask]:
+    """1 for each node whose pods count, and by code the domains that have such a node."""
+    domains = by_label(table, constraint.topology_key)
+
+    def build() -> tuple[Numbers, Mask]:
+        keyed = _with_every_key(constraints, table)
+        counted = _counted_nodes(pod, constraint, table, keyed).astype(np.float64)
+        return counted, domains.totals(counted) > 0
+
+    shape = (
+        domains,  # Its codes change if it is built anew.
+        tuple(other.topology_key for other in constraints),
+        constraint.honor_affinity and (pod.node_selector, pod.node_affinity),
+        constraint.honor_taints and pod.tolerations,
+    )
+    return table.cached(shape, build)
 
 
 def _crowding(
