@@ -13,7 +13,8 @@ _PROBE_TIMEOUT_S = 2
 # take a server's port while it restarts.
 _PORTS = range(15_000, 30_000)
 _PORT_TRIES_MAX = 1_000
-_handed_out: deque[int] = deque(maxlen=1_000)
+_CLAIMS_MAX = 200
+_claims: deque[socket.socket] = deque()
 
 
 def port_refusal(port: int) -> str | None:
@@ -28,12 +29,25 @@ def port_refusal(port: int) -> str | None:
 
 
 def free_port() -> int:
-    """A port that nothing listens on, and that this process has not lately been given."""
+    """A port that nothing listens on, and that no process of Berth has lately been given."""
     for port in random.SystemRandom().sample(_PORTS, _PORT_TRIES_MAX):
-        if port not in _handed_out and not port_refusal(port):
-            _handed_out.append(port)
+        if not port_refusal(port) and _claim(port):
             return port
     raise OSError(f"no free port on {LOOPBACK}")
+
+
+def _claim(port: int) -> bool:
+    """Holds the UDP port of that number, as a mark for others while the server is not listening."""
+    mark = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        mark.bind((LOOPBACK, port))
+    except OSError:
+        mark.close()
+        return False
+    _claims.append(mark)
+    if len(_claims) > _CLAIMS_MAX:
+        _claims.popleft().close()
+    return True
 
 
 def answers_ok(port: int, path: str) -> bool:
