@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from berth.engine.arrays import Mask
 from berth.engine.filtering import looks_beyond_node
+from berth.engine.plugins.node_resources_fit import NodeResourcesFit
 from berth.engine.registry import BUILT_IN
 from berth.engine.resources import ResourceIndex
 from berth.events.types import Changed, Removed
 from berth.explain.case import Case
 from berth.explain.figures.neighbours import UNEVEN
-from berth.explain.figures.room import lack_of, port_taken, resource_in
+from berth.explain.figures.room import lack_of, port_taken
 from berth.explain.survey import Survey
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
@@ -53,19 +54,17 @@ def _slots_by_cause(case: Case) -> dict[str, np.typing.NDArray[np.int64]]:
     pod, cluster = case.pod, case.engine.cluster
     filters = {type(plugin).__name__: plugin for plugin in case.pipeline.filters}
     simple = (
-        "NodeResourcesFit" in filters
-        and {*filters, *case.pipeline.profile.prefilters} <= BUILT_IN.keys()
+        {*filters, *case.pipeline.profile.prefilters} <= BUILT_IN.keys()
         and not (pod.claims or pod.disks or cluster.ledger.nominations)
         and not looks_beyond_node(pod, case.pipeline, cluster)
     )
-    if not simple:
+    fit = filters.get("NodeResourcesFit")
+    if not simple or not isinstance(fit, NodeResourcesFit):
         return {}
     slots = {}
-    # The plugin answers for each resource that it is not configured to ignore.
-    for rejection in filters["NodeResourcesFit"].filter(pod, cluster):
-        name = resource_in(rejection.reason)
+    for name, amount in [(PODS, 1), *fit.demands(pod)]:
         free = np.maximum(case.table.index(ResourceIndex).columns(name).exact_free, 0)
-        slots[lack_of(name)] = free // (1 if name == PODS else pod.requests[name])
+        slots[lack_of(name)] = free // amount
     if pod.host_ports and "NodePorts" in filters:
         slots[port_taken(pod.host_ports[0])] = np.ones(case.table.size, np.int64)
     return slots

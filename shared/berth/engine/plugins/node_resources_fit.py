@@ -62,12 +62,11 @@ class NodeResourcesFit(Plugin):
     def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         resources = cluster.table.index(ResourceIndex)
         yield Rejection("Too many pods", resources.columns(PODS).exact_free < 1, True)
-        for name, amount in pod.requests.items():
-            if amount and not self._ignored(name):
-                columns = resources.columns(name)
-                if np.count_nonzero(short := (columns.exact_free < amount) & cluster.table.present):
-                    big_enough = columns.exact_allocatable >= amount
-                    yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
+        for name, amount in self.demands(pod):
+            columns = resources.columns(name)
+            if np.count_nonzero(short := (columns.exact_free < amount) & cluster.table.present):
+                big_enough = columns.exact_allocatable >= amount
+                yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
 
     def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         def room(name: str) -> Numbers:
@@ -75,9 +74,12 @@ class NodeResourcesFit(Plugin):
             return cluster.table.index(UseByPriority).below(pod.priority, name) + free
 
         yield Rejection("Too many pods", room(PODS) < 1)
-        for name, amount in pod.requests.items():
-            if amount and not self._ignored(name):
-                yield Rejection(f"Insufficient {name}", room(name) < amount)
+        for name, amount in self.demands(pod):
+            yield Rejection(f"Insufficient {name}", room(name) < amount)
+
+    def demands(self, pod: Pod) -> list[tuple[str, int]]:
+        """The requests that the filter checks."""
+        return [(name, n) for name, n in pod.requests.items() if n and not self._ignored(name)]
 
     def _ignored(self, name: str) -> bool:
         group, slash, _ = name.partition("/")
