@@ -9,11 +9,11 @@ from msgspec import field
 from berth.events.types import BindFinished
 from berth.kube.client import KubeClient
 from berth.model.decision import Decision, PodRef
+from berth.model.pod import DECISION_ANNOTATION
 from berth.objects.meta import Wire
 from berth.runtime.health import Health
 from berth_binder.sender import Sender
 
-DECISION_ANNOTATION = "berth.dev/decision"
 _CONCURRENCY = 32
 
 

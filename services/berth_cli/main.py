@@ -1,33 +1,20 @@
 """The entry point: finds the commands and turns errors into exit statuses."""
 
-import importlib
 import os
-import pkgutil
 import sys
 
 import click
 
 from berth.errors import BerthError
 from berth_cli import commands
+from berth_cli.discovery import PackageGroup
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
 
-class _Commands(click.Group):
-    """Each module in `commands` offers the command that has its name."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        module = importlib.import_module(f"{commands.__name__}.{cmd_name}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
-
+class _Commands(PackageGroup):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -45,6 +32,7 @@ class _Commands(click.Group):
 @click.group(
     "berth",
     cls=_Commands,
+    package=commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit status: 0 done, 1 the answer is no, 2 bad input or an unreachable part.",
 )

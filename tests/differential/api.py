@@ -3,9 +3,10 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from berth.objects.kinds import KINDS
+from berth.objects.kinds import KINDS, kinds_on
 from tests.differential.transcript import Deleted, Written
 
+_WATCHED = [kind.name for kind in kinds_on("cluster") if kind.decisive]
 FLAGS = (
     # A list then always shows every earlier write, so a kube-scheduler that starts is up to date.
     "--watch-cache=false",
@@ -58,7 +59,7 @@ class Api:
         """Since the last call. They are shuffled, as watches of different kinds share no order."""
         held = {
             _path(item): (item["kind"], json.dumps(item).encode(), item["metadata"]["uid"])
-            for items in self.each(self.list, KINDS)
+            for items in self.each(self.list, _WATCHED)
             for item in items
         }
         before, self._recorded = self._recorded, held

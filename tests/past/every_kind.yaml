@@ -1,6 +1,9 @@
 # Every field of the model is set in at least one of these.
 kind: Node
-metadata: {name: n1, labels: {zone: a, odd: "null", number: "010"}}
+metadata:
+  name: n1
+  labels: {zone: a, odd: "null", number: "010"}
+  annotations: {node.koordinator.sh/raw-allocatable: '{"cpu": "4"}'}
 spec: {unschedulable: true, taints: [{key: k, value: v, effect: NoSchedule}, {key: j, effect: NoExecute}]}
 status:
   allocatable: {cpu: 3500m, memory: 1000001, pods: 110, hugepages-2Mi: 1Gi, nvidia.com/gpu: 1024}
@@ -72,6 +75,27 @@ spec:
   - {name: h, cinder: {volumeID: c}}
   - {name: i, portworxVolume: {volumeID: p}}
 status: {phase: Running, startTime: 2026-01-01T00:00:00Z}
+---
+kind: Pod
+metadata:
+  name: refused
+  annotations:
+    berth.dev/decision: 01a5d3ae-7e44-7b40-b261-5786825d5e40
+    scheduling.koordinator.sh/load-estimated-seconds-after-initialized: "60"
+spec:
+  nodeName: n1
+  overhead: {cpu: 250m}
+  initContainers:
+  - {image: a, resources: {limits: {cpu: 8, memory: 1Gi}}}
+  - {image: a, restartPolicy: Always, resources: {limits: {cpu: 200m, memory: 1Gi}}}
+  containers: [{image: a, resources: {limits: {cpu: 4, memory: 1Gi, nvidia.com/gpu: 1}}}]
+status:
+  phase: Failed
+  reason: TopologyAffinityError
+  message: "Pod was rejected: no zone has room"
+  conditions:
+  - {type: PodScheduled, status: "True", lastTransitionTime: 2026-01-01T00:00:00Z}
+  - {type: Initialized, status: "True", lastTransitionTime: 2026-01-01T00:00:01Z}
 ---
 {kind: Namespace, metadata: {name: default, labels: {team: a}}}
 ---

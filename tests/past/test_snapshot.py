@@ -48,7 +48,12 @@ def requests(**others):
     return st.fixed_dictionaries({}, optional=amounts | others)
 
 
-RESOURCES = st.fixed_dictionaries({"requests": requests(gpu=st.just("1"))})
+def with_limits(amounts, limited):
+    return {"requests": amounts, "limits": amounts if limited else {}}
+
+
+DEVICES = {"gpu": st.just("1"), "example.com/nic": st.just("1")}
+RESOURCES = st.builds(with_limits, requests(**DEVICES), st.booleans())
 CONTAINER = st.fixed_dictionaries(
     {"image": st.sampled_from("ab"), "resources": RESOURCES},
     optional={"restartPolicy": st.just("Always")},

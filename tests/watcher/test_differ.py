@@ -7,7 +7,7 @@ from msgspec import Raw
 from berth.events.types import Changed, Listing, Removed, Synced
 from berth.kube.watch import ListEnded, ListStarted, Seen
 from berth.objects.kinds import KINDS
-from berth_node_watcher.differ import Differ
+from berth.mirror.differ import Differ
 from tests.builders import node, pod, read
 
 

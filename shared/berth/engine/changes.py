@@ -22,8 +22,10 @@ class Change(Flag):
     """A placed pod's labels, or its starting to terminate."""
     STORAGE = auto()
     """A claim, a volume, a class or a CSI object, or what decisions have reserved of them."""
+    USAGE = auto()
+    TOPOLOGY = auto()
     OTHER_OBJECT = auto()
-    """Anything that is not a node, a pod or storage."""
+    """Anything that is none of the above."""
     CONFIG = auto()
 
 
@@ -42,6 +44,8 @@ def node_change(old: Node | None, new: Node | None) -> Change:
         change |= Change.NODE_TAINTS
     if old.allocatable != new.allocatable:
         change |= Change.NODE_ALLOCATABLE
+    if old.annotations != new.annotations:
+        change |= Change.USAGE  # All that are kept set thresholds for it.
     return change
 
 

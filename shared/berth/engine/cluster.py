@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from datetime import UTC, datetime
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from berth.model.groups import Namespace
 
 _CACHED_LOOKUPS_MAX = 4096
 _MOVES_STORAGE = Change.NODE_ADDED | Change.NODE_REMOVED | Change.NODE_LABELS
+_REPORTS = {"NodeMetric": Change.USAGE, "NodeResourceTopology": Change.TOPOLOGY}
 
 Result = TypeVar("Result")
 SomeObject = TypeVar("SomeObject", bound=ClusterObject)
@@ -35,9 +37,13 @@ class Cluster:
         self.ledger = ledger
         self.table = NodeTable()
         self.storage = Storage(ledger, self.table)
+        self.now = datetime.min.replace(tzinfo=UTC)
+        """The time of the decision in hand. Whoever runs plugins sets it first."""
         self.revisions: Counter[str] = Counter()
         """How often an object of each kind has changed; for the keys of caches."""
         self._cache: Bounded[Any] = Bounded(_CACHED_LOOKUPS_MAX)
+        for kind in _REPORTS:
+            self.table.reports[kind].update(ledger.objects[kind])
         for name in ledger.nodes:
             self._sync_node(name)
         for uid in ledger.pods:
@@ -94,6 +100,9 @@ class Cluster:
             return self._sync_pod(key)
         if kind == "Node":
             return self._sync_node(key)
+        if kind in _REPORTS:
+            self.table.set_report(kind, key, self.ledger.objects[kind].get(key))
+            return _REPORTS[kind]
         if kind in STORAGE_KINDS:
             self.storage.sync(kind, key)
             return Change.STORAGE
@@ -114,6 +123,8 @@ class Cluster:
         table = self.table
         pod = self.ledger.pods.get(uid)
         node = (pod.node or self.ledger.reserved_node(uid)) if pod and not pod.finished else None
+        if pod and node and not pod.node:
+            pod = replace(pod, scheduled=self.ledger.standing[uid].time)
         if pod and uid in self.ledger.victims:
             pod = replace(pod, terminating=True)
         change = Change.STORAGE if self.storage.sync_reservation(uid) else Change.NONE

@@ -91,6 +91,7 @@ class Engine:
         *,
         with_extenders: bool,
     ) -> Consultation[Attempt]:
+        self.cluster.now = now
         pipeline, table = self.pipeline(profile or pod.scheduler), self.cluster.table
         extenders = Extenders(self._extenders if with_extenders else (), pod, table)
         try:
@@ -120,6 +121,7 @@ class Engine:
         top: int | None = CANDIDATES_KEPT,
     ) -> Decision:
         """Judge `node` for a waiting pod, by the profile of its scheduler's name or the first."""
+        self.cluster.now = now
         own = pod.scheduler if pod.scheduler in self._profiles else next(iter(self._profiles))
         pipeline = self.pipeline(profile or own)
         try:
@@ -157,6 +159,7 @@ class Engine:
             extender_replies=tuple(extenders.replies),
             binding_extender=extenders.binder if node else None,
             observation=finding.observation,
+            notes=tuple(note for plugin in pipeline.noters if (note := plugin.note(self.cluster))),
         )
 
     def _is_ours(self, pod: Pod) -> bool:

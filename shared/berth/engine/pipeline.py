@@ -30,3 +30,4 @@ class Pipeline:
         self.reservers = [item for item in self.filters if item.implements("reserve")]
         self.preemption = plugin(_PREEMPTION) if _PREEMPTION in profile.post_filters else None
         self.scorers = [(name, plugin(name), weight) for name, weight in profile.scores.items()]
+        self.noters = [item for item in built.values() if item.implements("note")]

@@ -74,6 +74,10 @@ class Plugin:
         """
         return None
 
+    def note(self, cluster: Cluster) -> str | None:
+        """A sentence that every decision should carry for now."""
+        return None
+
     @classmethod
     def implements(cls, phase: str) -> bool:
         return getattr(cls, phase) is not getattr(Plugin, phase)

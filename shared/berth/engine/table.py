@@ -4,6 +4,7 @@ A name keeps its row while the node exists or a pod is on it: watches share no o
 be on a node that we have not heard of. Such rows, and unused ones, are not `present`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ import numpy as np
 
 from berth.engine.arrays import Mask
 from berth.engine.bounded import Bounded
+from berth.model.base import ClusterObject
 from berth.model.node import Node
 from berth.model.pod import Pod
 
@@ -35,6 +37,12 @@ class Index:
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
         """The pod came to the row (+1) or left it (-1). A changed pod leaves, then comes."""
 
+    def note_report(self, kind: str, row: int) -> None:
+        """The row's entry in `table.reports[kind]` came, changed or went.
+
+        A report may be there before its node, so `count_node` must look too.
+        """
+
 
 class NodeTable:
     def __init__(self) -> None:
@@ -48,6 +56,8 @@ class NodeTable:
         self.pods_on: list[dict[str, Pod]] = []
         self.placed: dict[str, tuple[Pod, int]] = {}
         """Pod and row by UID."""
+        self.reports: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        """Objects that describe a node and bear its name: by kind, then by that name."""
         self._vacant: list[int] = []
         self._indexes: dict[type[Index], Index] = {}
         self._pod_indexes: list[Index] = []
@@ -83,6 +93,15 @@ class NodeTable:
             if node is not None:
                 index.count_node(node, row, 1)
         self._vacate_if_unused(row)
+
+    def set_report(self, kind: str, name: str, report: ClusterObject | None) -> None:
+        if report is None:
+            self.reports[kind].pop(name, None)
+        else:
+            self.reports[kind][name] = report
+        if (row := self.row_of.get(name)) is not None:
+            for index in self._indexes.values():
+                index.note_report(kind, row)
 
     def place(self, pod: Pod, node_name: str) -> None:
         row = self._row(node_name)

@@ -83,7 +83,9 @@ class Ledger:
             case EvictionFinished(result="refused"):
                 self.victims.discard(event.victim.uid)
             case Listing():
-                self._unsynced = {*(self._unsynced or ()), *event.kinds}
+                # Another writer may be first in a new log, before any node or pod is listed.
+                before = ("Node", "Pod") if self._unsynced is None else self._unsynced
+                self._unsynced = {*before, *event.kinds}
             case Synced() if self._unsynced is not None:
                 self._unsynced.discard(event.kind)
             case Configured():

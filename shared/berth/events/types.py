@@ -3,6 +3,8 @@
 Each writer has one subject:
 
     cluster    node-watcher     Listing, Changed, Removed, Synced
+    topology   topology-updater Listing, Changed, Removed, Synced
+    usage      metrics-collector Changed, Removed
     decisions  scheduling-core  Configured, Decided, Advanced, Checkpoint
     binds      binder           BinderStarted, BindFinished, EvictionFinished, Announced
 """

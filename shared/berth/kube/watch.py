@@ -1,7 +1,8 @@
 """Follows one collection for ever: list in pages, watch, resume, and relist when too far behind."""
 
+import asyncio
 import random
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ PAGE_SIZE = 500
 _WATCH_SECONDS = (45, 60)
 # A dead connection looks idle, but the server ends every live watch before this.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=70)
-_GONE = 410
+_NOT_FOUND, _GONE = 404, 410
+_LOOK_AGAIN_SECONDS = 5
 
 
 class ListStarted(NamedTuple):
@@ -59,10 +61,17 @@ class _ExpiredError(Exception):
     """The API server no longer holds the changes since our version."""
 
 
+class _NotServedError(Exception):
+    pass
+
+
 class Follower:
-    def __init__(self, client: KubeClient, path: str, health: Health) -> None:
+    def __init__(
+        self, client: KubeClient, path: str, health: Health, *, field_selector: str = ""
+    ) -> None:
         self._client = client
         self._path = path
+        self._selection = {"fieldSelector": field_selector} if field_selector else {}
         self._health = health
         self._version: str | None = None
         self._retry_after_seconds = 0
@@ -90,7 +99,7 @@ class Follower:
                 await backoff.pause(self._retry_after_seconds)
 
     async def _list(self) -> AsyncGenerator[list[Notice]]:
-        params = {"limit": str(PAGE_SIZE)}
+        params = {"limit": str(PAGE_SIZE), **self._selection}
         yield [ListStarted()]
         while True:
             reply = await self._client.request("GET", self._path, params=params)
@@ -110,6 +119,7 @@ class Follower:
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(random.randint(*_WATCH_SECONDS)),
+            **self._selection,
         }
         opened = self._client.open("GET", self._path, params=params, timeout=_WATCH_TIMEOUT)
         async with opened as response:
@@ -140,3 +150,61 @@ class Follower:
         if not reply.ok:
             self._retry_after_seconds = reply.retry_after_seconds
             raise self._client.refusal(f"GET {self._path}", reply)
+
+
+class _WhileServed(Follower):
+    def _check(self, reply: Reply) -> None:
+        if reply.status == _NOT_FOUND:
+            raise _NotServedError
+        super()._check(reply)
+
+
+class OptionalFollower:
+    """Follows a custom resource under the first path that is served. While none is, it is empty."""
+
+    def __init__(self, client: KubeClient, paths: Sequence[str], health: Health) -> None:
+        self._client = client
+        self._paths = paths
+        self._health = health
+
+    async def notices(self) -> AsyncGenerator[list[Notice]]:
+        known_absent = False
+        while True:
+            try:
+                path = await served_path(self._client, self._paths)
+                self._health.clear(self._paths[0])
+                if path:
+                    known_absent = False
+                    follower = _WhileServed(self._client, path, self._health)
+                    async with aclosing(follower.notices()) as source:
+                        async for notices in source:
+                            yield notices
+                elif not known_absent:
+                    known_absent = True
+                    yield [ListStarted(), ListEnded()]
+            except _NotServedError:
+                self._health.clear(path or "")
+                await Backoff().pause()
+                continue
+            except UnavailableError as error:
+                self._health.wait_for(self._paths[0], str(error))
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+async def served_path(client: KubeClient, paths: Sequence[str]) -> str | None:
+    """The first of these collections that the cluster has. Only that one needs list rights."""
+    for path in paths:
+        group_version, _, resource = path.rpartition("/")
+        reply = await client.request("GET", group_version)
+        if reply.status == _NOT_FOUND:
+            continue
+        if not reply.ok:
+            raise client.refusal(f"GET {group_version}", reply)
+        if f'"{resource}"'.encode() not in reply.body:
+            continue
+        reply = await client.request("GET", path, params={"limit": "1"})
+        if reply.ok:
+            return path
+        if reply.status != _NOT_FOUND:
+            raise client.refusal(f"GET {path}", reply)
+    return None

@@ -70,3 +70,5 @@ class Decision(Struct, frozen=True, gc=False, omit_defaults=True):
     binding_extender: str | None = None
     """The extender that is to bind the pod."""
     observation: Observation | None = None
+    notes: tuple[str, ...] = ()
+    """Unusual conditions under which it was made, a sentence each."""

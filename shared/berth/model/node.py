@@ -16,6 +16,8 @@ CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 class Node(ClusterObject, frozen=True):
     uid: str = ""
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Only those that a plugin reads."""
     allocatable: Resources = {}
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False

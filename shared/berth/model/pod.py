@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal
 
 from berth.model.base import NamespacedObject, Value
 from berth.model.node import Taint
@@ -10,6 +11,10 @@ from berth.model.selectors import NodeAffinity, Selector
 from berth.model.storage import ClaimUse, Disk
 
 ANY_ADDRESS = "0.0.0.0"
+DECISION_ANNOTATION = "berth.dev/decision"
+
+Role = Literal["init", "sidecar", "app"]
+Qos = Literal["Guaranteed", "Burstable", "BestEffort"]
 
 
 class Toleration(Value, frozen=True):
@@ -69,6 +74,20 @@ class Owner(Value, frozen=True):
     name: str
 
 
+class Container(Value, frozen=True):
+    requests: Resources = {}
+    role: Role = "app"
+
+
+class KubeletRejection(Value, frozen=True):
+    """Why a kubelet refused to admit the pod, such as TopologyAffinityError or OutOfcpu."""
+
+    reason: str
+    message: str = ""
+    decision_id: str | None = None
+    """None if Berth did not place the pod."""
+
+
 class Pod(NamespacedObject, frozen=True):
     uid: str
     scheduler: str = "default-scheduler"
@@ -77,8 +96,14 @@ class Pod(NamespacedObject, frozen=True):
     terminating: bool = False
     created: datetime | None = None
     started: datetime | None = None
+    scheduled: datetime | None = None
+    """In the engine's table, a pod that only has a reservation has that decision's time."""
+    initialized: datetime | None = None
+    rejected: KubeletRejection | None = None
     generation: int = 0
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    """Only those that a plugin reads."""
     controller: Owner | None = None
     priority: int = 0
     may_preempt: bool = True
@@ -89,6 +114,11 @@ class Pod(NamespacedObject, frozen=True):
     """Cpu and memory where they differ once containers that name none count 100m and 200Mi."""
     container_requests: Resources | None = None
     """Padded requests with the pod-level ones left out; None if the pod has none of those."""
+    limits: Resources = {}
+    """Summed as requests are. Only cpu, memory and names under `kubernetes.io/`."""
+    qos: Qos = "Burstable"
+    containers: tuple[Container, ...] = ()
+    """Kept only where `each_container` cannot be told from the rest."""
 
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()
@@ -109,6 +139,11 @@ class Pod(NamespacedObject, frozen=True):
     def key(self) -> str:
         """The UID: a pod recreated under its name is another pod."""
         return self.uid
+
+    @property
+    def each_container(self) -> tuple[Container, ...]:
+        """In starting order. True only of a pod that is Guaranteed or asks for a device."""
+        return self.containers or (Container(self.requests),)
 
     @property
     def finished(self) -> bool:

@@ -62,5 +62,10 @@ def round_up(resource: str, nanos: int) -> int:
     return min(-(-nanos // unit), AMOUNT_MAX)
 
 
+def is_extended(resource: str) -> bool:
+    """A resource that Kubernetes itself does not define, such as a device."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
 def round_all_up(nanos: Mapping[str, int]) -> Resources:
     return {name: round_up(name, nanos[name]) for name in sorted(nanos)}

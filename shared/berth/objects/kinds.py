@@ -32,12 +32,38 @@ class Kind:
     wire: type[WireObject]
     to_model: Callable[[Any], AnyObject]
     namespaced: bool = True
+    subject: str = "cluster"
+    """The log's subject for it, which names the service that logs it."""
+    optional: bool = False
+    """A custom resource, which a cluster may lack or gain later."""
+    older_versions: tuple[str, ...] = ()
+    """Values of `apiVersion` that `wire` reads too."""
+    decisive: bool = True
+    """Whether decisions rest on it, so that the core must wait while it is listed."""
+    only: tuple[str, str] | None = None
+    """The namespace and name of the one object that is read."""
+
+    @property
+    def paths(self) -> list[str]:
+        """The collection, newest version first."""
+        scope = f"/namespaces/{self.only[0]}" if self.only else ""
+        return [
+            f"{'/apis' if '/' in version else '/api'}/{version}{scope}/{self.resource}"
+            for version in (self.api_version, *self.older_versions)
+        ]
 
     @property
     def path(self) -> str:
-        """The collection across all namespaces."""
-        root = "/apis" if "/" in self.api_version else "/api"
-        return f"{root}/{self.api_version}/{self.resource}"
+        return self.paths[0]
+
+    @property
+    def field_selector(self) -> str:
+        return f"metadata.name={self.only[1]}" if self.only else ""
+
+    @property
+    def listed_at_start(self) -> bool:
+        """An optional kind stops the core only once its listing can really begin."""
+        return self.decisive and not self.optional
 
     def read_json(self, raw: bytes | msgspec.Raw) -> AnyObject:
         """Read an object as the API server sends it. An InputError names the field."""
@@ -125,3 +151,7 @@ KINDS: dict[str, Kind] = {
         ),
     )
 }
+
+
+def kinds_on(subject: str) -> list[Kind]:
+    return [kind for kind in KINDS.values() if kind.subject == subject]

@@ -1,12 +1,22 @@
 """Node objects."""
 
-from typing import Literal
+from typing import Literal, TypedDict, cast
 
 from msgspec import field
 
 from berth.model.node import Node, Taint
 from berth.model.quantity import parse_all_nanos, round_all_up
-from berth.objects.meta import Wire, WireObject
+from berth.objects.meta import Metadata, Wire, WireObject
+
+_Annotations = TypedDict(
+    "_Annotations",
+    {"scheduling.koordinator.sh/usage-thresholds": str, "node.koordinator.sh/raw-allocatable": str},
+    total=False,
+)
+
+
+class NodeMetadata(Metadata):
+    annotations: _Annotations = {}
 
 
 class WireTaint(Wire):
@@ -31,6 +41,7 @@ class NodeStatus(Wire):
 
 
 class WireNode(WireObject):
+    metadata: NodeMetadata = field(default_factory=NodeMetadata)
     spec: NodeSpec = field(default_factory=NodeSpec)
     status: NodeStatus = field(default_factory=NodeStatus)
 
@@ -40,6 +51,7 @@ def read_node(wire: WireNode) -> Node:
         name=wire.metadata.name,
         uid=wire.metadata.uid,
         labels=wire.metadata.labels,
+        annotations=cast(dict[str, str], wire.metadata.annotations),
         allocatable=round_all_up(parse_all_nanos(wire.status.allocatable, "status.allocatable")),
         taints=tuple(Taint(taint.key, taint.effect, taint.value) for taint in wire.spec.taints),
         unschedulable=wire.spec.unschedulable,

@@ -1,14 +1,29 @@
 """Pod objects."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from berth.errors import InputError
-from berth.model.pod import ANY_ADDRESS, HostPort, Owner, Pod, PodAffinity, Spread, Toleration
+from berth.model.pod import (
+    ANY_ADDRESS,
+    DECISION_ANNOTATION,
+    HostPort,
+    KubeletRejection,
+    Owner,
+    Pod,
+    PodAffinity,
+    Spread,
+    Toleration,
+)
 from berth.model.selectors import selector_of
 from berth.model.storage import ClaimUse
 from berth.objects.placement import read_pod_affinity, read_spread
-from berth.objects.pod_wire import PodSpec, WirePod
+from berth.objects.pod_wire import PodSpec, PodStatus, WirePod
 from berth.objects.requests import pod_requests
+
+# How a kubelet begins the message of every pod that it does not admit.
+_REJECTED = "Pod was rejected"
+_MESSAGE_MAX = 500
 
 
 def read_pod(wire: WirePod) -> Pod:
@@ -16,6 +31,11 @@ def read_pod(wire: WirePod) -> Pod:
     requests = pod_requests(wire)
     owner = metadata.controller()
     pod_affinity, spread, fault = _rules_about_pods(wire)
+    annotations = cast(dict[str, str], metadata.annotations)
+    decision_id = annotations.pop(DECISION_ANNOTATION, None)
+    true_since = {
+        c.type: c.last_transition_time for c in wire.status.conditions if c.status == "True"
+    }
     return Pod(
         name=metadata.name,
         namespace=metadata.namespace,
@@ -26,9 +46,13 @@ def read_pod(wire: WirePod) -> Pod:
         terminating=metadata.deletion_timestamp is not None,
         created=metadata.creation_timestamp,
         started=wire.status.start_time,
+        scheduled=true_since.get("PodScheduled"),
+        initialized=true_since.get("Initialized"),
+        rejected=_rejection(wire.status, decision_id),
         # Only a waiting pod's condition names it, and later bumps would be events for nothing.
         generation=0 if spec.node_name else metadata.generation,
         labels=metadata.labels,
+        annotations=annotations,
         controller=Owner(owner.api_version, owner.kind, owner.name) if owner else None,
         priority=spec.priority,
         may_preempt=spec.preemption_policy != "Never",
@@ -36,6 +60,9 @@ def read_pod(wire: WirePod) -> Pod:
         requests=requests.real,
         padded_requests=requests.padded,
         container_requests=requests.containers_only,
+        limits=requests.limits,
+        qos=requests.qos,
+        containers=requests.containers,
         host_ports=tuple(_host_ports(spec)),
         images=tuple(container.image for container in (*spec.init_containers, *spec.containers)),
         tolerations=tuple(
@@ -52,6 +79,14 @@ def read_pod(wire: WirePod) -> Pod:
         unsupported=("spec.resourceClaims",) if spec.resource_claims else (),
         unreadable=fault,
     )
+
+
+def _rejection(status: PodStatus, decision_id: str | None) -> KubeletRejection | None:
+    if status.phase != "Failed":
+        return None
+    if status.reason != "TopologyAffinityError" and not status.message.startswith(_REJECTED):
+        return None
+    return KubeletRejection(status.reason, status.message[:_MESSAGE_MAX], decision_id)
 
 
 def _rules_about_pods(wire: WirePod) -> tuple[PodAffinity | None, tuple[Spread, ...], str | None]:

@@ -1,13 +1,28 @@
 """The fields of a Pod that scheduling reads."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypedDict
 
 from msgspec import field
 
 from berth.objects.disks import DiskSources
-from berth.objects.meta import Wire, WireObject
+from berth.objects.meta import Metadata, Wire, WireObject
 from berth.objects.selectors import LabelSelector, NodeAffinity
+
+_Annotations = TypedDict(
+    "_Annotations",
+    {
+        "berth.dev/decision": str,
+        "scheduling.koordinator.sh/load-estimated-scaling-factors": str,
+        "scheduling.koordinator.sh/load-estimated-seconds-after-pod-scheduled": str,
+        "scheduling.koordinator.sh/load-estimated-seconds-after-initialized": str,
+    },
+    total=False,
+)
+
+
+class PodMetadata(Metadata):
+    annotations: _Annotations = {}
 
 
 class Present(Wire):
@@ -16,6 +31,7 @@ class Present(Wire):
 
 class Requirements(Wire):
     requests: dict[str, str] = {}
+    limits: dict[str, str] = {}
 
 
 class Port(Wire):
@@ -123,11 +139,16 @@ class ContainerStatus(Wire):
 
 class Condition(Wire):
     type: str = ""
+    status: str = ""
     reason: str = ""
+    last_transition_time: datetime | None = None
 
 
 class PodStatus(Wire):
     phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    qos_class: Literal["", "Guaranteed", "Burstable", "BestEffort"] = ""
     start_time: datetime | None = None
     conditions: list[Condition] = []
     container_statuses: list[ContainerStatus] = []
@@ -135,5 +156,6 @@ class PodStatus(Wire):
 
 
 class WirePod(WireObject):
+    metadata: PodMetadata = field(default_factory=PodMetadata)
     spec: PodSpec = field(default_factory=PodSpec)
     status: PodStatus = field(default_factory=PodStatus)

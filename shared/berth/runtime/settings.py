@@ -10,6 +10,7 @@ _URL = re.compile(r"(?P<scheme>[\w+]+://)(?:[^?]*@)?(?P<place>[^@?\s]*)(?:\?[^@]
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     nats_url: str = "nats://127.0.0.1:4222"
+    nats_replicas: int = 1
     database_url: str = "postgresql://berth@127.0.0.1:5432/berth"
     kubeconfig: Path | None = None
     config: Path | None = None

@@ -28,7 +28,7 @@ def _node(node: Node, _: datetime) -> Json:
     taints = [some(key=each.key, value=each.value, effect=each.effect) for each in node.taints]
     images = [{"names": [name], "sizeBytes": size} for name, size in node.images.items()]
     return some(
-        metadata=some(uid=node.uid, labels=node.labels),
+        metadata=some(uid=node.uid, labels=node.labels, annotations=node.annotations),
         spec=some(unschedulable=node.unschedulable, taints=taints),
         status=some(allocatable=quantities(node.allocatable), images=images),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from berth.model.pod import ANY_ADDRESS, Pod, PodAffinity, PodTerm, Spread
+from berth.model.pod import ANY_ADDRESS, DECISION_ANNOTATION, Pod, PodAffinity, PodTerm, Spread
 from berth.model.selectors import NodeAffinity
 from berth.past.writing.containers import resource_fields
 from berth.past.writing.parts import (
@@ -28,12 +28,27 @@ def write_pod(pod: Pod, now: datetime) -> Json:
         creationTimestamp=timestamp(pod.created),
         deletionTimestamp=timestamp(now if pod.terminating else None),
         labels=pod.labels,
+        annotations=pod.annotations
+        | some(**{DECISION_ANNOTATION: pod.rejected and pod.rejected.decision_id}),
     )
     if owner := pod.controller:
         reference = {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name}
         metadata["ownerReferences"] = [reference | {"controller": True}]
-    status = some(phase=pod.phase, startTime=timestamp(pod.started))
-    return {"metadata": metadata, "spec": _spec(pod), "status": status}
+    return {"metadata": metadata, "spec": _spec(pod), "status": _status(pod)}
+
+
+def _status(pod: Pod) -> Json:
+    conditions = [
+        {"type": name, "status": "True", "lastTransitionTime": timestamp(since)}
+        for name, since in (("PodScheduled", pod.scheduled), ("Initialized", pod.initialized))
+        if since
+    ]
+    status = some(
+        phase=pod.phase, qosClass=pod.qos, startTime=timestamp(pod.started), conditions=conditions
+    )
+    if pod.rejected:
+        status |= some(reason=pod.rejected.reason, message=pod.rejected.message)
+    return status
 
 
 def _spec(pod: Pod) -> Json:

@@ -7,9 +7,9 @@ import structlog
 from berth.errors import InputError
 from berth.events.types import Changed, Event, Listing, Removed, Synced
 from berth.kube.watch import ListEnded, ListStarted, Notice, Seen
+from berth.mirror.salvage import read_remains
 from berth.model.kinds import AnyObject
 from berth.objects.kinds import Kind
-from berth_node_watcher.salvage import read_remains
 
 _log = structlog.get_logger()
 
@@ -19,6 +19,7 @@ class Differ:
         self._kind = kind
         self._logged = logged
         self._not_yet_listed: set[str] = set()
+        self._listing_logged = kind.listed_at_start
         self.synced = False
 
     def events(self, notice: Notice) -> Iterator[Event]:
@@ -29,14 +30,16 @@ class Differ:
                 yield from self._update(read_remains(self._kind, notice.json).key, None)
             case ListStarted():
                 self._not_yet_listed = set(self._logged)
-                if self.synced:
-                    self.synced = False
+                self.synced = False
+                if self._kind.decisive and not self._listing_logged:
+                    self._listing_logged = True
                     yield Listing((self._kind.name,))
             case ListEnded():
                 for key in sorted(self._not_yet_listed):
                     yield from self._update(key, None)
-                self.synced = True
-                yield Synced(self._kind.name)
+                self.synced, self._listing_logged = True, False
+                if self._kind.decisive:
+                    yield Synced(self._kind.name)
 
     def _update(self, key: str, current: AnyObject | None) -> Iterator[Event]:
         self._not_yet_listed.discard(key)

@@ -1,0 +1,28 @@
+"""A group whose commands are the modules of a package, imported only when needed."""
+
+import importlib
+import pkgutil
+from types import ModuleType
+from typing import Any
+
+import click
+
+
+class PackageGroup(click.Group):
+    """The module `node_watcher` offers the command `node-watcher`, as a function of its name."""
+
+    def __init__(self, *arguments: Any, package: ModuleType, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self._package = package
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (module.name for module in pkgutil.iter_modules(self._package.__path__))
+        return sorted(name.replace("_", "-") for name in names if name != "common")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        name = cmd_name.replace("-", "_")
+        module = importlib.import_module(f"{self._package.__name__}.{name}")
+        command: click.Command = getattr(module, name)
+        return command

@@ -1,0 +1,1 @@
+"""One module a service, each with the `berth run` command of its name."""

@@ -1,0 +1,85 @@
+"""The flags that services share, and the start of a service."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from berth.runtime.settings import Settings
+from berth_cli.options import Command, option
+
+PATH = click.Path(path_type=Path)
+
+Decorator = Callable[[Command], Command]
+
+
+def flags(*decorators: Decorator[Command]) -> Decorator[Command]:
+    """Several flags as one decorator, shown in this order."""
+
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def listen_options(port: int) -> Decorator[Any]:
+    return flags(
+        option("--host", default=Settings.host, help="The address to listen on."),
+        option(
+            "--port",
+            type=click.IntRange(0, 65535),
+            default=port,
+            help="For /healthz, /readyz and /metrics.",
+        ),
+    )
+
+
+log_options: Decorator[Any] = flags(
+    option("--nats-url", default=Settings.nats_url, metavar="URL", help="NATS, with credentials."),
+    option(
+        "--nats-replicas",
+        type=click.IntRange(1, 5),
+        default=Settings.nats_replicas,
+        help="The copies that new streams are created with. More than one needs NATS 2.10.",
+    ),
+    option(
+        "--log-max-bytes",
+        type=click.IntRange(2**20),
+        default=Settings.log_max_bytes,
+        help="The size limit that a new log is created with.",
+    ),
+)
+database_option: Decorator[Any] = option(
+    "--database-url", default=Settings.database_url, metavar="URL", help="Postgres."
+)
+kubeconfig_option: Decorator[Any] = option(
+    "--kubeconfig",
+    type=PATH,
+    help="Without it: $KUBECONFIG, the pod's service account, then ~/.kube/config.",
+)
+config_option: Decorator[Any] = option("--config", type=PATH, help="A KubeSchedulerConfiguration.")
+feed_option: Decorator[Any] = option(
+    "--feed-max-age-seconds",
+    type=click.IntRange(120),
+    default=Settings.feed_max_age_seconds,
+    help="How long the decision feed keeps a message.",
+)
+
+
+def start(
+    serve: Callable[..., Awaitable[None]], given: dict[str, Any], *, own_probes: bool = False
+) -> None:
+    """Run `serve(settings, health, **rest)`, `rest` being the flags that are not `Settings`."""
+    from berth.runtime.process import run_service
+
+    shared = {field.name for field in fields(Settings)}
+    settings = Settings(**{name: value for name, value in given.items() if name in shared})
+    rest = {name: value for name, value in given.items() if name not in shared}
+    name = click.get_current_context().command.name
+    assert name is not None
+    run_service(name, partial(serve, **rest), settings, own_probes=own_probes)

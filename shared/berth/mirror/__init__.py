@@ -1,0 +1,1 @@
+"""Keeps the log's objects equal to those in Kubernetes."""

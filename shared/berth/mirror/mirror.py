@@ -1,0 +1,69 @@
+"""Follows every kind of one subject, and appends what differs from the log."""
+
+import asyncio
+from contextlib import aclosing
+from typing import NoReturn, Self
+
+from berth.bus.appender import Appender
+from berth.bus.log import Log
+from berth.bus.outbox import Outbox
+from berth.bus.reader import read_ledger
+from berth.events.ledger import Ledger
+from berth.events.types import Listing, Subject
+from berth.kube.client import KubeClient
+from berth.kube.watch import Follower, OptionalFollower
+from berth.mirror.differ import Differ
+from berth.objects.kinds import Kind, kinds_on
+from berth.runtime.health import Health
+from berth.runtime.retry import together
+
+
+class Mirror:
+    def __init__(self, kinds: list[Kind], ledger: Ledger, outbox: Outbox) -> None:
+        self.objects = {kind.name: ledger.objects[kind.name] for kind in kinds}
+        """By kind and key, as last seen in Kubernetes."""
+        self.changed = asyncio.Event()
+        """Set when `objects` or `synced` changes. Whoever waits for it clears it."""
+        self._differs = {kind: Differ(kind, self.objects[kind.name]) for kind in kinds}
+        self._outbox = outbox
+        self._started = False
+
+    @classmethod
+    async def open(cls, log: Log, subject: Subject) -> Self:
+        appender = await Appender.open(log, subject)
+        ledger, reader = await read_ledger(log)
+        await reader.close()
+        kinds = kinds_on(subject)
+        # Even with no kind to name, this append fences the last writer.
+        await appender.append([Listing(tuple(kind.name for kind in kinds if kind.listed_at_start))])
+        return cls(kinds, ledger, Outbox(appender))
+
+    @property
+    def synced(self) -> bool:
+        return all(differ.synced for differ in self._differs.values())
+
+    async def run(self, client: KubeClient, health: Health) -> NoReturn:
+        following = (self._follow(kind, client, health) for kind in self._differs)
+        await together(self._outbox.run(), *following)
+
+    async def _follow(self, kind: Kind, client: KubeClient, health: Health) -> None:
+        follower = (
+            OptionalFollower(client, kind.paths, health)
+            if kind.optional
+            else Follower(client, kind.path, health, field_selector=kind.field_selector)
+        )
+        differ, outbox = self._differs[kind], self._outbox
+        async with aclosing(follower.notices()) as source:
+            async for notices in source:
+                was_synced = differ.synced
+                events = [event for notice in notices for event in differ.events(notice)]
+                for event in events:
+                    outbox.put(event)
+                if events or differ.synced != was_synced:
+                    self.changed.set()
+                if not self._started and self.synced:
+                    self._started = True
+                    await outbox.drained()  # A new core takes "ready" to mean that the log is.
+                    health.started()
+                if outbox.full:
+                    await outbox.drained()
