@@ -116,6 +116,9 @@ services:
     command: [run, api]
     environment:
       <<: [*nats-url, *database-url]
+      # The port is published on the host's loopback only.
+      BERTH_ALLOW_ANONYMOUS: "true"
+      BERTH_ALLOWED_HOSTS: api
     ports: ["127.0.0.1:${BERTH_PORT:-8420}:8420"]
     depends_on:
       scheduling-core: {condition: service_started}

@@ -48,3 +48,36 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+---
+# For the api with --token-review: it asks Kubernetes who a caller is, and what they may do.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-api
+rules:
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+# For the api's callers: everything that changes nothing, in every namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-reader
+rules:
+  - apiGroups: [berth.dev]
+    resources: [history]
+    verbs: [get]
+---
+# For the api's callers: `berth feed add` and `berth feed remove`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-feed-editor
+rules:
+  - apiGroups: [berth.dev]
+    resources: [feeds]
+    verbs: [create, delete]

@@ -1,11 +1,15 @@
 """Flags that several commands share, and the rule that every flag has a BERTH_* variable."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+EXIT_NO = 1
+"""The command worked, and its answer is no."""
 
 
 def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
@@ -34,7 +38,33 @@ def observe_option(command: Command) -> Command:
     )(command)
 
 
+def flags(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Several flags as one decorator, shown in this order."""
+
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _keep_in_context(context: click.Context, parameter: click.Parameter, path: Path | None) -> None:
+    context.meta[str(parameter.name)] = path
+
+
 def server_option(command: Command) -> Command:
-    return option(
-        "--server", default="http://127.0.0.1:8420", metavar="URL", help="Berth's HTTP API."
+    """Gives `server`. `berth_cli.remote` finds the two files in the context."""
+    file = {
+        "type": click.Path(path_type=Path),
+        "metavar": "FILE",
+        "expose_value": False,
+        "callback": _keep_in_context,
+    }
+    return flags(
+        option(
+            "--server", default="http://127.0.0.1:8420", metavar="URL", help="Berth's HTTP API."
+        ),
+        option("--token-file", help="Holds the API's token. Or set BERTH_TOKEN.", **file),
+        option("--ca-file", help="The authority to trust for an https server.", **file),
     )(command)

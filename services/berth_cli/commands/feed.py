@@ -2,9 +2,9 @@
 
 import click
 
-from berth.client import Client
 from berth_cli.decision_table import Table, print_json
 from berth_cli.options import output_option, server_option
+from berth_cli.remote import client_for
 
 
 @click.group(short_help="Manage durable subscriptions to the decision feed.")
@@ -25,7 +25,7 @@ def add(name: str, output: str, server: str) -> None:
 
     It begins with the oldest event that the feed still holds. One that exists keeps its place.
     """
-    added = Client(server).add_feed(name)
+    added = client_for(server).add_feed(name)
     if output == "json":
         print_json(added)
         return
@@ -38,7 +38,7 @@ def add(name: str, output: str, server: str) -> None:
 @server_option
 def list_feeds(output: str, server: str) -> None:
     """List the durable subscriptions, and how far behind each is."""
-    feeds = Client(server).feeds()
+    feeds = client_for(server).feeds()
     if not feeds:
         click.echo("No feeds; `berth feed add NAME` makes one.", err=True)
     elif output == "json":
@@ -54,5 +54,5 @@ def list_feeds(output: str, server: str) -> None:
 @server_option
 def remove(name: str, server: str) -> None:
     """Remove a durable subscription, and forget its place."""
-    Client(server).remove_feed(name)
+    client_for(server).remove_feed(name)
     click.echo(f"Feed {name} is removed.")

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from berth.client import Client
 from berth_cli.decision_filters import filter_options
 from berth_cli.decision_table import print_decisions
 from berth_cli.hints import tell_hints
 from berth_cli.options import option, output_option, server_option
+from berth_cli.remote import client_for
 
 _TABLE_ROWS = 50
 
@@ -32,7 +32,7 @@ def history(server: str, output: str, limit: int | None, **filters: Any) -> None
     berth history --outcome unschedulable --since 2h
     berth history --node n7 -o json
     """
-    decisions = Client(server).decisions(**filters)
+    decisions = client_for(server).decisions(**filters)
     shown_max = _TABLE_ROWS if limit is None and output == "table" else limit or None
     count = print_decisions(islice(decisions, shown_max), output)
     if count == 0:

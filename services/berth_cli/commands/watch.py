@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from berth.client import Client, Decision
+from berth.client import Decision
 from berth_cli.decision_filters import filter_options
 from berth_cli.decision_table import print_events
 from berth_cli.options import option, output_option, server_option
+from berth_cli.remote import client_for
 
 
 @click.command(short_help="Follow decisions as they are made.")
@@ -28,7 +29,7 @@ def watch(server: str, output: str, binds: bool | None, **filters: Any) -> None:
     berth watch -n shop
     berth watch --outcome unschedulable --since 10m -o json
     """
-    events = Client(server).subscribe(**filters)
+    events = client_for(server).subscribe(**filters)
     if not (output == "table" if binds is None else binds):
         events = (event for event in events if isinstance(event.data, Decision))
     print_events(events, output)

@@ -9,22 +9,11 @@ from typing import Any
 import click
 
 from berth.runtime.settings import Settings
-from berth_cli.options import Command, option
+from berth_cli.options import Command, flags, option
 
 PATH = click.Path(path_type=Path)
 
 Decorator = Callable[[Command], Command]
-
-
-def flags(*decorators: Decorator[Command]) -> Decorator[Command]:
-    """Several flags as one decorator, shown in this order."""
-
-    def apply(command: Command) -> Command:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return apply
 
 
 def listen_options(port: int) -> Decorator[Any]:

@@ -13,6 +13,7 @@ from nats.js.errors import APIError, NotFoundError
 
 from berth.bus.connection import REQUEST_TIMEOUT_SECONDS, Bus
 from berth.errors import InputError, UnavailableError
+from berth.model.feed_name import check_feed_name
 
 STREAM = "BERTH_DECISIONS"
 _SUBJECT_PREFIX = "berth.decisions."
@@ -21,7 +22,6 @@ _DURABLES_MAX = 100
 _TOO_MANY_CONSUMERS = 10026
 _HEADER_MARGIN_BYTES = 1024
 _NOT_IN_A_TOKEN = re.compile(r"[^A-Za-z0-9_-]")
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 class FeedMessage(NamedTuple):
@@ -115,8 +115,7 @@ class FeedStream:
         return []
 
     async def _find_durable(self, name: str) -> Durable | None:
-        if not _NAME.fullmatch(name):
-            raise InputError(f"name: {name!r} is not 1 to 64 letters, digits, - and _")
+        check_feed_name(name)
         with self._bus.errors_as_unavailable(), suppress(NotFoundError):
             return _durable(await self._jetstream.consumer_info(STREAM, name))
         return None
