@@ -23,6 +23,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
+  - apiGroups: [kubevirt.io]
+    resources: [kubevirts, virtualmachineinstances]
+    verbs: [list, watch]
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,7 +47,8 @@ rules:
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    # patch keeps the TSC labels.
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get, patch]

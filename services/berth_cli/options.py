@@ -38,6 +38,15 @@ def observe_option(command: Command) -> Command:
     )(command)
 
 
+def tsc_labels_option(command: Command) -> Command:
+    return option(
+        "--tsc-labels",
+        type=click.Choice(["auto", "write", "observe"]),
+        default="auto",
+        help="Write the TSC labels, or only report differences. auto observes beside KubeVirt.",
+    )(command)
+
+
 def flags(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     """Several flags as one decorator, shown in this order."""
 

@@ -8,8 +8,6 @@ from berth_cli.notes import read_config_aloud
 from berth_cli.options import Command, option, output_option, server_option
 from berth_cli.past_options import at_option, from_option
 
-EXIT_NO = 1
-
 
 def what_if_options(command: Command) -> Command:
     config_option = option(

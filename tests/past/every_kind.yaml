@@ -196,3 +196,28 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: empty-selector}
 spec: {selector: {}}
+---
+apiVersion: kubevirt.io/v1
+kind: VirtualMachineInstance
+metadata: {name: windows, namespace: shop}
+spec:
+  domain:
+    cpu: {features: [{name: invtsc, policy: require}]}
+    features: {hyperv: {reenlightenment: {enabled: true}}}
+  nodeSelector: {zone: a}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: Exists}]}]
+  tolerations: [{key: vms, operator: Exists}]
+  architecture: amd64
+status:
+  phase: Running
+  nodeName: n1
+  topologyHints: {tscFrequency: 2400000000}
+  conditions: [{type: LiveMigratable, status: "False", reason: DisksNotLiveMigratable}]
+---
+apiVersion: kubevirt.io/v1
+kind: KubeVirt
+metadata: {name: kubevirt, namespace: kubevirt}
+spec: {configuration: {developerConfiguration: {minimumClusterTSCFrequency: 2000000000}}}

@@ -10,9 +10,9 @@ from berth.model.config import Config
 from berth.questions.requests import DrainRequest
 from berth.whatif.answer import Drain
 from berth_cli.decision_table import print_json
-from berth_cli.options import option
+from berth_cli.options import EXIT_NO, option
 from berth_cli.remote import Remote
-from berth_cli.what_if_options import EXIT_NO, what_if_options
+from berth_cli.what_if_options import what_if_options
 from berth_cli.what_if_report import print_drain
 
 _PODS_WORTH_A_WAIT = 2000

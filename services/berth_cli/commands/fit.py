@@ -13,8 +13,9 @@ from berth.model.config import Config
 from berth.questions.requests import FileObject, FitRequest
 from berth.whatif.answer import Fit
 from berth_cli.decision_table import print_json
+from berth_cli.options import EXIT_NO
 from berth_cli.remote import Remote
-from berth_cli.what_if_options import EXIT_NO, what_if_options
+from berth_cli.what_if_options import what_if_options
 from berth_cli.what_if_report import print_fit
 
 _PRIVATE = ("Secret", "ConfigMap")

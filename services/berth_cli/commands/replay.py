@@ -12,12 +12,10 @@ from berth.past.progress import Progress
 from berth.past.source import DecisionFilter
 from berth_cli.decision_filters import filter_options
 from berth_cli.notes import read_config_aloud
-from berth_cli.options import option, output_option, server_option
+from berth_cli.options import EXIT_NO, option, output_option, server_option
 from berth_cli.past_options import from_option, showing_progress
 from berth_cli.remote import Remote
 from berth_cli.replay_report import print_findings
-
-EXIT_DIFFERENT = 1
 
 
 @click.command(short_help="Recompute stored decisions, or try another configuration on them.")
@@ -52,7 +50,7 @@ def replay(
         found = Remote(server).stream("/v1/replay", Finding, {"config": other}, **wanted._asdict())
     summary = print_findings(showing_progress(found), output, config)
     if summary.different:
-        click.get_current_context().exit(EXIT_DIFFERENT)
+        click.get_current_context().exit(EXIT_NO)
 
 
 def _from_file(

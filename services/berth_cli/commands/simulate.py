@@ -7,11 +7,9 @@ import click
 
 from berth_cli.decision_table import print_decisions
 from berth_cli.notes import tell
-from berth_cli.options import option, output_option
+from berth_cli.options import EXIT_NO, option, output_option
 from berth_cli.progress import with_progress
 from berth_cli.score_table import print_scores
-
-EXIT_DOES_NOT_FIT = 1
 
 
 @click.command()
@@ -93,7 +91,7 @@ def simulate(
     )
     click.echo(_summary(simulation.placed_count, total, simulation.node_count, each), err=True)
     if simulation.placed_count < total:
-        click.get_current_context().exit(EXIT_DOES_NOT_FIT)
+        click.get_current_context().exit(EXIT_NO)
 
 
 def _summary(placed: int, total: int, node_count: int, each: bool) -> str:

@@ -34,8 +34,11 @@ class Admission:
             for manifest in inventory.of_kind("RuntimeClass")
         }
         self._default_requests: defaultdict[str, shapes.Quantities] = defaultdict(dict)
+        self._default_limits: defaultdict[str, shapes.Quantities] = defaultdict(dict)
         for manifest in reversed(inventory.of_kind("LimitRange")):
-            self._default_requests[manifest.metadata.namespace] |= _default_requests(manifest)
+            requests, limits = _default_resources(manifest)
+            self._default_requests[manifest.metadata.namespace] |= requests
+            self._default_limits[manifest.metadata.namespace] |= limits
 
     def admit(self, pod: Manifest) -> Json:
         """The pod's spec as a cluster would store it. An InputError names the field."""
@@ -51,8 +54,12 @@ class Admission:
         spec = pod_defaults.with_default_tolerations(spec)
         # A pod from a cluster was admitted when it was made, under the rules of that time.
         if pod.metadata.creation_timestamp is None:
-            defaults = self._default_requests[pod.metadata.namespace]
-            spec = pod_defaults.with_default_requests(spec, defaults)
+            namespace = pod.metadata.namespace
+            spec = pod_defaults.with_default_resources(
+                spec,
+                requests=self._default_requests[namespace],
+                limits=self._default_limits[namespace],
+            )
             spec = pod_defaults.with_label_keys_merged(spec, pod.metadata.labels)
         if shape.runtime_class_name and "overhead" not in spec:
             spec = self._with_runtime(spec, shape.runtime_class_name)
@@ -95,11 +102,15 @@ def _runtime_class(manifest: Manifest) -> shapes.RuntimeClass:
     return runtime
 
 
-def _default_requests(limit_range: Manifest) -> shapes.Quantities:
+def _default_resources(limit_range: Manifest) -> tuple[shapes.Quantities, shapes.Quantities]:
+    """Requests, then limits."""
     requests: shapes.Quantities = {}
+    limits: shapes.Quantities = {}
     for index, limit in enumerate(limit_range.read(shapes.LimitRange).spec.limits):
         if limit.type == "Container":
+            limits |= limit.max | limit.default
             requests |= limit.min | limit.max | limit.default | limit.default_request
             with limit_range.blamed():
-                parse_all_nanos(requests, f"spec.limits[{index}]")
-    return requests
+                for quantities in (requests, limits):
+                    parse_all_nanos(quantities, f"spec.limits[{index}]")
+    return requests, limits

@@ -22,7 +22,7 @@ def with_container_defaults(spec: Json, shape: shapes.PodSpec) -> Json:
             resources, given = container.resources, spec[name][index]
             parse_all_nanos(resources.limits, f"spec.{name}[{index}].resources.limits")
             requests = resources.limits | resources.requests
-            changes: Json = {"resources": {"requests": requests}}
+            changes: Json = {"resources": {"requests": requests, "limits": resources.limits}}
             if shape.host_network and container.ports:
                 changes["ports"] = [
                     raw | {"hostPort": port.host_port or port.container_port}
@@ -47,14 +47,12 @@ def with_pod_level_requests(spec: Json, shape: shapes.PodSpec) -> Json:
     return with_value(spec, ("resources", "requests"), limits | totals | shape.resources.requests)
 
 
-def with_default_requests(spec: Json, defaults: shapes.Quantities) -> Json:
-    return spec | {
-        name: [
-            container | {"resources": {"requests": defaults | container["resources"]["requests"]}}
-            for container in spec[name]
-        ]
-        for name in ("containers", "initContainers")
-    }
+def with_default_resources(spec: Json, **defaults: shapes.Quantities) -> Json:
+    def filled(container: Json) -> Json:
+        given = container["resources"]
+        return container | {"resources": {part: defaults[part] | given[part] for part in defaults}}
+
+    return spec | {name: list(map(filled, spec[name])) for name in ("containers", "initContainers")}
 
 
 def with_default_tolerations(spec: Json) -> Json:

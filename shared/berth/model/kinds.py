@@ -5,6 +5,7 @@ from berth.model.groups import Namespace, ReplicaSet, ReplicationController, Ser
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import StorageObject
+from berth.model.vm import KubeVirt, VirtualMachineInstance
 
 AnyObject = (
     Node
@@ -16,4 +17,6 @@ AnyObject = (
     | ReplicationController
     | PodDisruptionBudget
     | StorageObject
+    | VirtualMachineInstance
+    | KubeVirt
 )

@@ -9,7 +9,7 @@ import msgspec
 from berth.errors import InputError
 from berth.model import groups
 from berth.model.kinds import AnyObject
-from berth.objects import storage, volumes
+from berth.objects import storage, vm, volumes
 from berth.objects.budget import WireBudget, read_budget
 from berth.objects.groups import (
     SelectsByLabels,
@@ -148,6 +148,26 @@ KINDS: dict[str, Kind] = {
         ),
         _storage_kind(
             "VolumeAttachment", "volumeattachments", storage.WireAttachment, storage.read_attachment
+        ),
+        Kind(
+            "VirtualMachineInstance",
+            "kubevirt.io/v1",
+            "virtualmachineinstances",
+            vm.WireInstance,
+            vm.read_instance,
+            subject="topology",
+            optional=True,
+            decisive=False,
+        ),
+        Kind(
+            "KubeVirt",
+            "kubevirt.io/v1",
+            "kubevirts",
+            vm.WireKubeVirt,
+            vm.read_kubevirt,
+            subject="topology",
+            optional=True,
+            decisive=False,
         ),
     )
 }

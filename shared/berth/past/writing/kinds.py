@@ -10,7 +10,7 @@ from berth.model.groups import Namespace, PodSet
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.objects.kinds import KINDS
-from berth.past.writing import storage
+from berth.past.writing import storage, vm
 from berth.past.writing.parts import Json, label_selector, labels_of, quantities, some, timestamp
 from berth.past.writing.pods import write_pod
 
@@ -79,4 +79,6 @@ _WRITERS: dict[str, Callable[[Any, datetime], Json]] = {
     "CSIDriver": storage.write_driver,
     "CSIStorageCapacity": storage.write_capacity,
     "VolumeAttachment": storage.write_attachment,
+    "VirtualMachineInstance": vm.write_instance,
+    "KubeVirt": vm.write_kubevirt,
 }
