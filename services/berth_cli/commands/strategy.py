@@ -1,0 +1,153 @@
+"""`berth strategy`."""
+
+import asyncio
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from berth.client.transport import Transport
+from berth.errors import InputError
+from berth.files.text import decode, read_text
+from berth.model.strategy import ConfigMap, Strategy
+from berth_cli.decision_filters import time_flag
+from berth_cli.notes import tell
+from berth_cli.options import option, output_option, server_option
+from berth_cli.remote import Remote
+from berth_cli.run.common import PATH, kubeconfig_option
+
+
+@click.group(short_help="Choose the processes that Gthulhu favours.")
+def strategy() -> None:
+    """Choose the processes that Gthulhu, a sched_ext CPU scheduler, favours.
+
+    apply, list and delete work on the cluster-wide strategies, which are in the ConfigMap
+    kube-system/berth-strategies. show asks one node's strategy-agent.
+    """
+
+
+@strategy.command()
+@click.argument("file")
+@option("--replace", is_flag=True, help="Also delete the strategies that the file lacks.")
+@output_option
+@kubeconfig_option
+def apply(file: str, replace: bool, output: str, kubeconfig: Path | None) -> None:
+    """Add or change strategies, by name.
+
+    FILE is YAML or JSON; - is standard input. If any strategy in it is invalid, nothing changes.
+    """
+    from berth_cli.cluster_strategies import edit, merged, valid
+    from berth_cli.strategy_report import print_changes
+
+    given = _read(file)
+
+    def change(held: ConfigMap) -> tuple[Strategy, ...]:
+        return given if replace else merged(valid(held), given)
+
+    before = asyncio.run(edit(kubeconfig, change)).strategies
+    names = {each.name for each in given}
+    print_changes([each for each in before if replace or each.name in names], given, output)
+
+
+@strategy.command("list")
+@option(
+    "--at",
+    metavar="TIME",
+    callback=time_flag,
+    help="Ask Berth's history, not Kubernetes: RFC 3339, a date (UTC), or how long ago (90m, 2d).",
+)
+@output_option
+@kubeconfig_option
+@server_option
+def list_strategies(at: datetime | None, output: str, kubeconfig: Path | None, server: str) -> None:
+    """List the strategies, now or as they were.
+
+    Where two match one process, the later wins.
+    """
+    from berth_cli.cluster_strategies import fetch, valid
+    from berth_cli.strategy_report import print_strategies
+
+    print_strategies(_held_at(server, at) if at else valid(asyncio.run(fetch(kubeconfig))), output)
+
+
+@strategy.command()
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
+@output_option
+@kubeconfig_option
+def delete(names: tuple[str, ...], output: str, kubeconfig: Path | None) -> None:
+    """Delete strategies. If any name is unknown, nothing changes."""
+    from berth_cli.cluster_strategies import edit, valid, without
+    from berth_cli.strategy_report import print_changes
+
+    before = asyncio.run(edit(kubeconfig, lambda held: without(valid(held), names))).strategies
+    print_changes([each for each in before if each.name in names], (), output)
+
+
+@strategy.command()
+@option("--agent", default="http://127.0.0.1:8080", metavar="URL", help="The strategy-agent.")
+@option(
+    "--public-key",
+    type=PATH,
+    help="That agent's public-key.pem.  [default: the one in an agent's default --data-dir]",
+)
+@output_option
+def show(agent: str, public_key: Path | None, output: str) -> None:
+    """Show the processes that match on one node now.
+
+    The exit status is 1 if none does.
+    """
+    from berth_cli.strategy_report import print_matches
+    from berth_strategy_agent.matches import MATCHES_PATH, Matches
+    from berth_strategy_agent.tokens import TOKEN_PATH, Issued
+
+    transport = Transport(agent)
+    asked = msgspec.json.encode({"public_key": _public_key(public_key)})
+    with transport.open(
+        "POST", TOKEN_PATH, {}, {"Content-Type": "application/json"}, asked
+    ) as reply:
+        token = msgspec.json.decode(reply.read(), type=Issued).token
+    with transport.open("GET", MATCHES_PATH, {}, {"Authorization": f"Bearer {token}"}) as reply:
+        matches = msgspec.json.decode(reply.read(), type=Matches)
+    print_matches(matches, output)
+    if not any(matched.processes for matched in matches.strategies):
+        sys.exit(1)
+
+
+def _read(file: str) -> tuple[Strategy, ...]:
+    from berth.objects.strategy import read_cluster_strategies
+
+    source = "standard input" if file == "-" else file
+    text = decode(sys.stdin.buffer.read()) if file == "-" else read_text(Path(file))
+    strategies = read_cluster_strategies(text, source)
+    # A failed command at the start of a pipe must not delete everything.
+    if not strategies and "[]" not in text:
+        raise InputError(f"{source}: holds no strategies; to say so, write `strategies: []`")
+    return strategies
+
+
+def _held_at(server: str, at: datetime) -> tuple[Strategy, ...]:
+    from berth.objects.strategy import WireConfigMap, read_config_map
+    from berth.past.writing.strategy import FAULT_ANNOTATION
+
+    for item in Remote(server).stream("/v1/snapshot", dict[str, Any], at=at):
+        if isinstance(item, dict) and item["kind"] == "ConfigMap":
+            if fault := item["metadata"].get("annotations", {}).get(FAULT_ANNOTATION):
+                tell([f"the ConfigMap was invalid then, so the last good one held: {fault}"])
+            return read_config_map(msgspec.convert(item, WireConfigMap)).strategies
+    return ()
+
+
+def _public_key(path: Path | None) -> str:
+    from berth_strategy_agent.state import default_folder
+    from berth_strategy_agent.tokens import PUBLIC_KEY_FILE
+
+    try:
+        text = read_text(path or default_folder() / PUBLIC_KEY_FILE)
+    except InputError as error:
+        raise InputError(f"{error}. --public-key names the agent's {PUBLIC_KEY_FILE}") from error
+    if "PRIVATE KEY" in text:
+        raise InputError(f"{path}: this is a private key; give the agent's {PUBLIC_KEY_FILE}")
+    return text
