@@ -1,13 +1,13 @@
 """One term as the binder: carries out each open decision, and logs how it went."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NoReturn
 
 from berth.bus.outbox import Outbox
-from berth.bus.reader import Reader
+from berth.events.batch import Batch
 from berth.events.ledger import Ledger
 from berth.events.types import Announced, BindFinished, Decided, OpenDecision, Position
 from berth.kube.client import KubeClient
@@ -44,24 +44,23 @@ class Binder:
             Sender(client, health, announcer.CONCURRENCY), lambda: bindings.sender.saturated
         )
 
-    async def run(self, reader: Reader) -> NoReturn:
+    async def run(self, batches: AsyncIterator[Batch]) -> NoReturn:
         for entry in self._ledger.open.values():
             # The last binder may have sent it, so it cannot be withdrawn.
             self._start(entry, objection=lambda: None)
         await together(
-            self._lanes.run(), self._announcer.run(), self._follow(reader), self._remind()
+            self._lanes.run(), self._announcer.run(), self._follow(batches), self._remind()
         )
 
-    async def _follow(self, reader: Reader) -> NoReturn:
-        while True:
-            for batch in await reader.read():
-                for offset, event in enumerate(() if batch.is_checkpoint else batch.events()):
-                    self._closures.note(event, Position(batch.sequence, offset))
-                    self._ledger.apply(event)
-                    self._volumes.note(event)
-                    if isinstance(event, Decided) and event.decision.outcome != "observed":
-                        objection = partial(self._closures.objection, event)
-                        self._start(OpenDecision(event.decision), objection)
+    async def _follow(self, batches: AsyncIterator[Batch]) -> None:
+        async for batch in batches:
+            for offset, event in enumerate(() if batch.is_checkpoint else batch.events()):
+                self._closures.note(event, Position(batch.sequence, offset))
+                self._ledger.apply(event)
+                self._volumes.note(event)
+                if isinstance(event, Decided) and event.decision.outcome != "observed":
+                    objection = partial(self._closures.objection, event)
+                    self._start(OpenDecision(event.decision), objection)
 
     def _start(self, entry: OpenDecision, objection: Callable[[], str | None]) -> None:
         self._lanes.add(entry.decision.pod.uid, partial(self._carry_out, entry, objection))

@@ -12,7 +12,7 @@ from berth.model.decision import Decision, PodRef
 from berth.model.pod import DECISION_ANNOTATION
 from berth.objects.meta import Wire
 from berth.runtime.health import Health
-from berth_binder.sender import Sender
+from berth_binder.sender import Gate, Sender
 
 _CONCURRENCY = 32
 
@@ -45,8 +45,9 @@ def finished(decision: Decision, failure: str | None) -> BindFinished:
 
 
 class Bindings:
-    def __init__(self, client: KubeClient, health: Health) -> None:
-        self.sender = Sender(client, health, _CONCURRENCY)
+    def __init__(self, client: KubeClient, health: Health, confirm_log: Gate) -> None:
+        # The core of a new log knows nothing of what was decided in a lost one.
+        self.sender = Sender(client, health, _CONCURRENCY, confirm_log)
 
     async def bind(self, decision: Decision, objection: Callable[[], str | None]) -> BindFinished:
         """`objection` may withdraw the Binding, but only until it is first sent."""

@@ -21,16 +21,17 @@ from berth.extenders.transport import Transport
 from berth.kube.client import STRATEGIC_MERGE_PATCH, KubeClient
 from berth.model.decision import Decision
 from berth.model.extender import Extender
+from berth.model.pod import DECISION_ANNOTATION
 from berth.runtime.health import Health
 from berth.runtime.retry import Backoff
 from berth_binder.bindings import (
-    DECISION_ANNOTATION,
     Bindings,
     finished,
     is_on_its_node,
     pod_path,
     read_placement,
 )
+from berth_binder.sender import Gate
 
 _CALLS_AT_ONCE = 32
 # A call is listened to for this long after its time-out, since only its answer proves it over.
@@ -47,9 +48,15 @@ class ExtenderBindings(Bindings):
     """Bindings, except that a decision's `binding_extender` is asked first."""
 
     def __init__(
-        self, client: KubeClient, health: Health, transport: Transport, ledger: Ledger
+        self,
+        client: KubeClient,
+        health: Health,
+        transport: Transport,
+        ledger: Ledger,
+        confirm_log: Gate,
     ) -> None:
-        super().__init__(client, health)
+        super().__init__(client, health, confirm_log)
+        self._confirm_log = confirm_log
         self._transport = transport
         self._ledger = ledger
         self._inherited = set(ledger.open)
@@ -79,6 +86,7 @@ class ExtenderBindings(Bindings):
         while extender := self._extender_of(decision):
             request = await self._request(decision, extender)
             await self._slots.acquire()
+            await self._confirm_log()
             if not may_land and (withdrawn := objection()):
                 self._slots.release()
                 return finished(decision, f"Binding withdrawn: {withdrawn}")

@@ -1,7 +1,7 @@
 """Writes to the API server, a bounded number at a time, repeated until the answer is definite."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from berth.errors import UnavailableError
 from berth.kube.client import JSON, KubeClient, Reply
@@ -12,8 +12,15 @@ _TOPIC = "kubernetes"
 _NOT_FOUND = 404
 
 
+Gate = Callable[[], Awaitable[None]]
+
+
 class Sender:
-    def __init__(self, client: KubeClient, health: Health, concurrency: int) -> None:
+    def __init__(
+        self, client: KubeClient, health: Health, concurrency: int, gate: Gate | None = None
+    ) -> None:
+        """`gate` is awaited just before each try."""
+        self._gate = gate
         self._client = client
         self._health = health
         self._slots = asyncio.Semaphore(concurrency)
@@ -36,6 +43,8 @@ class Sender:
         tried = False
         while True:
             async with self._slots:
+                if self._gate:
+                    await self._gate()
                 if not wanted(tried):
                     return None
                 reply = await self._try(method, path, body, content_type)

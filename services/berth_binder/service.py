@@ -1,16 +1,18 @@
 """Takes over from the last binder, then binds."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import NoReturn
 
-from berth.bus.appender import Appender
-from berth.bus.leadership import lead
+from berth.bus.appender import Appender, Deposed
+from berth.bus.leadership import Election, lead_warm
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
-from berth.bus.reader import read_ledger
+from berth.bus.reader import fold
 from berth.errors import InputError
-from berth.events.types import BinderStarted
+from berth.events.batch import Batch
+from berth.events.types import BinderStarted, encode_events
 from berth.extenders.tls import TlsSource
 from berth.extenders.transport import Transport
 from berth.kube.client import KubeClient
@@ -21,6 +23,7 @@ from berth_binder.binder import Binder
 from berth_binder.extender_bindings import ExtenderBindings
 
 _CHECK_INTERVAL_SECONDS = 2
+_STARTED = encode_events([BinderStarted()])
 
 
 async def serve(settings: Settings, health: Health) -> None:
@@ -30,20 +33,34 @@ async def serve(settings: Settings, health: Health) -> None:
         KubeClient(settings.kubeconfig) as client,
         Transport(TlsSource(settings.config)) as transport,
     ):
-        await lead(settings, health, partial(_term, client, transport, health))
+        await lead_warm(settings, health, partial(_term, client, transport, health))
 
 
-async def _term(client: KubeClient, transport: Transport, health: Health, log: Log) -> NoReturn:
+async def _term(
+    client: KubeClient, transport: Transport, health: Health, log: Log, election: Election
+) -> NoReturn:
+    # Before standing, so that a replica cut off from Kubernetes leaves the lease to the other.
     await until_available(client.check, health, "kubernetes")
+    ledger, reader = await election.keep_ledger()
     appender = await Appender.open(log, "binds")
     await appender.append([BinderStarted()])
-    # Read only now, so that every decision from before the takeover is among the open ones.
-    ledger, reader = await read_ledger(log)
+    # Every decision from before the takeover must be among the open ones.
+    await fold(ledger, _while_in_office(reader.catch_up(), log.appended_through))
     outbox = Outbox(appender)
     health.started()
-    bindings = ExtenderBindings(client, health, transport, ledger)
+    bindings = ExtenderBindings(client, health, transport, ledger, log.confirm)
     binder = Binder(client, health, bindings, ledger, outbox)
-    await together(outbox.run(), binder.run(reader), _notice_recovery(client, health))
+    batches = _while_in_office(reader.follow(), log.appended_through)
+    await together(outbox.run(), binder.run(batches), _notice_recovery(client, health))
+
+
+async def _while_in_office(batches: AsyncIterator[Batch], started: int) -> AsyncIterator[Batch]:
+    """A successor may withdraw what is decided after it starts, so we must never send that."""
+    async for batch in batches:
+        is_later = batch.subject == "binds" and batch.sequence > started
+        if is_later and batch.body == _STARTED:
+            raise Deposed("another binder has taken over")
+        yield batch
 
 
 async def _notice_recovery(client: KubeClient, health: Health) -> NoReturn:

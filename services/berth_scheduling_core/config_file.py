@@ -1,7 +1,6 @@
 """The configuration file, read again when it changes."""
 
 import asyncio
-from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,8 +23,9 @@ class ConfigFile:
         self._observe_only = observe_only
         self._judged = self._content()
         self.config = self._load()
+        self.changed = asyncio.Event()
 
-    async def follow(self, on_change: Callable[[Config], None]) -> NoReturn:
+    async def follow(self) -> NoReturn:
         last_seen = self._judged
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -38,7 +38,7 @@ class ConfigFile:
                 except InputError as error:
                     _log.error("configuration refused; the old one stays", fault=str(error))
                 else:
-                    on_change(self.config)
+                    self.changed.set()
             last_seen = content
 
     def _load(self) -> Config:

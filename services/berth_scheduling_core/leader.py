@@ -1,29 +1,22 @@
-"""One term as the core: rebuild the state from the log, then follow it and decide."""
+"""One term as the core: take over from a standby's state, then follow the log and decide."""
 
 import asyncio
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from itertools import chain
 from typing import NoReturn, Self
 
 from berth.bus.appender import Appender
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
-from berth.bus.reader import Reader
-from berth.engine.engine import Engine
-from berth.engine.plugin import Plugin
-from berth.events.batch import Batch
-from berth.events.core_order import CoreOrder
-from berth.events.types import LOG_START, Advanced, Configured, Decided
+from berth.events.types import Advanced, Configured, Decided
 from berth.model.config import Config
 from berth.runtime.health import Health
 from berth.runtime.retry import together
-from berth_scheduling_core.checkpoints import CheckpointDebt
 from berth_scheduling_core.consultant import Consultant
 from berth_scheduling_core.metrics import Metrics
 from berth_scheduling_core.scheduler import Scheduler, Waiting
 from berth_scheduling_core.stamps import Stamper
+from berth_scheduling_core.standby import Standby
 
 # Facts, the lease and the probes get their turn between slices of deciding.
 _SLICE_SECONDS = 0.01
@@ -33,55 +26,35 @@ _HELD_BYTES_MAX = 64 * 2**20
 
 class Leader:
     def __init__(
-        self,
-        engine: Engine,
-        order: CoreOrder,
-        reader: Reader,
-        outbox: Outbox,
-        debt: CheckpointDebt,
-        consultant: Consultant,
-        metrics: Metrics,
+        self, standby: Standby, outbox: Outbox, consultant: Consultant, metrics: Metrics
     ) -> None:
-        self._scheduler = Scheduler(engine, Stamper())
-        self._ledger = engine.ledger
+        self._scheduler = Scheduler(standby.engine, Stamper())
+        self._ledger = standby.engine.ledger
         self._consultant = consultant
         self._metrics = metrics
-        self._order = order
-        self._reader = reader
+        self._order = standby.order
+        self._reader = standby.reader
         self._outbox = outbox
-        self._debt = debt
-        self._logged_as_of = order.as_of
+        self._debt = standby.debt
+        self._logged_as_of = standby.order.as_of
         self._news = asyncio.Event()
         self._may_fold = asyncio.Event()
         """Clear while a decision waits for an extender. What arrives meanwhile is held."""
         self._may_fold.set()
-        self._held: list[Batch] = []
+        self._held_bytes = 0
         self._held_config: Config | None = None
 
     @classmethod
     async def take_over(
-        cls,
-        log: Log,
-        config: Config,
-        plugins: Mapping[str, type[Plugin]],
-        consultant: Consultant,
-        metrics: Metrics,
+        cls, log: Log, standby: Standby, config: Config, consultant: Consultant, metrics: Metrics
     ) -> Self:
         appender = await Appender.open(log, "decisions")
-        checkpoint, reader = await Reader.from_checkpoint(log)
-        engine = Engine(checkpoint, plugins)
-        order = CoreOrder(checkpoint.as_of if checkpoint else LOG_START)
-        debt = CheckpointDebt(log.limit_bytes)
-        async for batch in reader.catch_up():
-            debt.weigh(batch)
-            for event in order.push(batch):
-                engine.apply(event)
-                debt.events += 1
+        await standby.fold(standby.reader.catch_up())
         # This append fails if an earlier leader has decided anything that we did not read.
-        configured = Configured(order.as_of, config)
+        configured = Configured(standby.order.as_of, config)
         await appender.append([configured])
-        engine.apply(configured)
-        return cls(engine, order, reader, Outbox(appender), debt, consultant, metrics)
+        standby.engine.apply(configured)
+        return cls(standby, Outbox(appender), consultant, metrics)
 
     async def run(self, health: Health) -> NoReturn:
         self._metrics.queue = self._scheduler.queue
@@ -104,30 +77,31 @@ class Leader:
             else:
                 health.wait_for("sync", "node-watcher has not finished listing the cluster")
             health.started()
-            batches = await self._reader.read()
-            for batch in batches:
+            for batch in await self._reader.read():
                 self._debt.weigh(batch)
-            # Decisions are ours, and already folded.
-            self._held += [batch for batch in batches if batch.subject != "decisions"]
+                if batch.subject != "decisions":  # Those are ours, and already folded.
+                    self._order.hold(batch)
+                    self._held_bytes += len(batch.body)
             if self._may_fold.is_set():
                 self._fold_held()
-            elif sum(len(batch.body) for batch in self._held) > _HELD_BYTES_MAX:
+            elif self._held_bytes > _HELD_BYTES_MAX:
                 await self._may_fold.wait()
 
     def _fold_held(self) -> None:
         now, as_of = time.monotonic(), self._order.as_of
-        for event in chain(*map(self._order.push, self._held), self._order.flush()):
+        for event in self._order.flush():
             self._record(self._scheduler.witness(event, as_of, now))
             self._scheduler.fold(event, now)
             self._debt.events += 1
             self._news.set()
             as_of = self._order.as_of
-        self._held.clear()
+        self._held_bytes = 0
         self._checkpoint_if_due()
 
     def _checkpoint_if_due(self) -> None:
         """Only with nothing held, when the state matches the reader's cursor."""
         if self._debt.is_due(self._ledger.object_count):
+            self._advance()  # A standby then has no need to decode the checkpoint.
             checkpoint = self._ledger.checkpoint(self._order.as_of)
             self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
             self._debt.settle()
@@ -187,8 +161,11 @@ class Leader:
             await asyncio.sleep(_TICK_SECONDS)
             self._scheduler.queue.wake_overdue(time.monotonic())
             self._news.set()
-            if self._order.as_of > self._logged_as_of:
-                self._write(Advanced(self._order.as_of))
+            self._advance()
+
+    def _advance(self) -> None:
+        if self._order.as_of > self._logged_as_of:
+            self._write(Advanced(self._order.as_of))
 
     def _write(self, event: Advanced | Configured | Decided) -> None:
         self._outbox.put(event)

@@ -217,14 +217,9 @@ async def test_a_rewound_log_is_retired(open_log, nats_server, tmp_path, written
 
 
 async def test_a_lease_has_one_holder_and_passes_on(open_log):
-    first, second = (await open_log()).bus, (await open_log()).bus
-    held = Lease(first, "binder")
-    await held.acquire()
-    keeping = asyncio.create_task(held.keep())
-    waiting = asyncio.create_task(Lease(second, "binder").acquire())
-    await async_wait_until(lambda: second.health.standing_by)
-    assert not waiting.done()
-    keeping.cancel()
-    await waiting
+    held, wanted = [Lease((await open_log()).bus, "binder") for _ in range(2)]
+    assert await held.take()
+    assert not await wanted.take()
+    await async_wait_until(wanted.take)
     with pytest.raises(Deposed):
         await held.keep()

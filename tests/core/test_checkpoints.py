@@ -34,7 +34,7 @@ async def test_a_reservation_survives_a_restart_from_a_checkpoint(
             return ledger.standing.get(name)
 
         cluster = [Changed(read(node("n"))), Changed(read(pod("a", "3")))]
-        await facts.append([Listing(("Pod",)), *cluster, Synced("Pod")])
+        await facts.append([Listing(("Node", "Pod")), *cluster, Synced("Node"), Synced("Pod")])
         with Service("scheduling-core", tmp_path, nats_url=nats_server.url) as core:
             await async_wait_until(lambda: "node-watcher" in str(core.waits()))
             assert await standing("a") is None, "it decided on a log that nobody keeps current"

@@ -6,35 +6,31 @@ from contextlib import suppress
 from typing import NoReturn
 
 import nats.errors
-from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.errors import BucketNotFoundError, KeyNotFoundError, KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
 from berth.bus.appender import Deposed
 from berth.bus.connection import Bus
+from berth.bus.replicas import creating_stream
 
 _BUCKET = "berth_leases"
-_TTL_SECONDS = 3
+TTL_SECONDS = 3
 _RENEW_SECONDS = 1
-_POLL_SECONDS = 0.2
 
 
 class Lease:
     _bucket: KeyValue
 
-    def __init__(self, bus: Bus, service: str) -> None:
+    def __init__(self, bus: Bus, service: str, replicas: int = 1) -> None:
+        self._replicas = replicas
         self._bus = bus
         self._key = service
         self._holder = secrets.token_hex(8).encode()
         self._revision = 0
 
-    async def acquire(self) -> None:
-        health = self._bus.health
-        while not await self._bus.retrying(self._open_and_take, "lease"):
-            health.standing_by = True
-            health.wait_for("standby", f"another {self._key} holds the lease")
-            await asyncio.sleep(_POLL_SECONDS)
-        health.standing_by = False
-        health.clear("standby")
+    async def take(self) -> bool:
+        """False if another process holds it."""
+        return await self._bus.retrying(self._open_and_take, "lease")
 
     async def keep(self) -> NoReturn:
         while True:
@@ -49,7 +45,14 @@ class Lease:
                 await asyncio.wait_for(self._bucket.delete(self._key, last=self._revision), 0.5)
 
     async def _open_and_take(self) -> bool:
-        self._bucket = await self._bus.jetstream.create_key_value(bucket=_BUCKET, ttl=_TTL_SECONDS)
+        jetstream = self._bus.jetstream
+        try:
+            self._bucket = await jetstream.key_value(_BUCKET)
+        except BucketNotFoundError:
+            with creating_stream(self._bus, self._replicas):
+                self._bucket = await jetstream.create_key_value(
+                    bucket=_BUCKET, ttl=TTL_SECONDS, replicas=self._replicas
+                )
         return await self._take()
 
     async def _renew(self) -> bool:

@@ -1,16 +1,21 @@
 """The log's stream: finding it, knowing that it is still the same one, and trimming it."""
 
 import asyncio
+import math
 import secrets
+import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn, Self, get_args
 
+import structlog
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from berth.bus.connection import Bus, StartOver
 from berth.bus.framing import SUBJECT_PREFIX, CheckpointPointer, Cursor
+from berth.bus.replicas import check_replicas, creating_stream
+from berth.errors import UnavailableError
 from berth.events.types import Subject
 
 _STREAM_PREFIX = "BERTH_LOG_"
@@ -19,7 +24,12 @@ _RETIRED_PREFIX = "berth.retired."
 _SUBJECTS_OVERLAP = 10065
 _UNLIMITED_BYTES = 2**62
 _CHECK_INTERVAL_SECONDS = 1
+_CONFIRMED_SECONDS = 3
+# Just after an election, a server of a cluster may not yet have applied all that was committed.
+_REPLICA_LAG_SECONDS = 5
 _CLOCK_PRECISION = timedelta(microseconds=2)
+
+_log = structlog.get_logger()
 
 
 class LogLost(StartOver):
@@ -37,24 +47,31 @@ class Log:
         self.appended_through = 0
         self.limit_bytes = _UNLIMITED_BYTES
         self.room_for_facts_bytes = 0
+        self.replicas = 1
         self._verified_at_reconnect: int | None = None
+        self._verified_at = -math.inf
+        self._doubted_at: float | None = None
+        self._confirming = asyncio.Lock()
 
     @classmethod
-    async def open(cls, bus: Bus, max_bytes: int) -> Self:
+    async def open(cls, bus: Bus, max_bytes: int, replicas: int = 1) -> Self:
         """The current log, created if there is none."""
+        check_replicas(bus, replicas)
 
         async def find_or_create() -> str:
             with suppress(NotFoundError):
                 return await bus.jetstream.find_stream_name_by_subject(_SUBJECTS)
             name = f"{_STREAM_PREFIX}{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(4)}"
             try:
-                await bus.jetstream.add_stream(
-                    name=name,
-                    subjects=[_SUBJECTS],
-                    max_bytes=max_bytes,
-                    # The default would drop the oldest messages, whether stored or not.
-                    discard=api.DiscardPolicy.NEW,
-                )
+                with creating_stream(bus, replicas):
+                    await bus.jetstream.add_stream(
+                        name=name,
+                        subjects=[_SUBJECTS],
+                        max_bytes=max_bytes,
+                        num_replicas=replicas,
+                        # The default would drop the oldest messages, whether stored or not.
+                        discard=api.DiscardPolicy.NEW,
+                    )
             except APIError as error:
                 if error.err_code != _SUBJECTS_OVERLAP:
                     raise
@@ -63,7 +80,10 @@ class Log:
 
         name = await bus.retrying(find_or_create, "log")
         log = cls(bus, name.removeprefix(_STREAM_PREFIX))
+        log.replicas = replicas
         await log.verify()
+        if log.replicas < replicas:
+            _log.warning("the log keeps the replicas that it was made with", replicas=log.replicas)
         return log
 
     @classmethod
@@ -81,9 +101,25 @@ class Log:
         """The last sequence. Raises LogLost unless all that we read and appended is still there."""
         return await self.bus.retrying(self._verify, "log")
 
+    @property
+    def verified_since_reconnect(self) -> bool:
+        return self._verified_at_reconnect == self.bus.reconnects
+
     async def verify_after_reconnect(self) -> None:
-        if self._verified_at_reconnect != self.bus.reconnects:
+        if not self.verified_since_reconnect:
             await self._verify()
+
+    async def confirm(self) -> None:
+        """Returns once this was the current log a moment ago: for acts that no append fences."""
+        while self._unconfirmed:
+            async with self._confirming:
+                if self._unconfirmed:
+                    await self.verify()
+
+    @property
+    def _unconfirmed(self) -> bool:
+        age_seconds = time.monotonic() - self._verified_at
+        return age_seconds > _CONFIRMED_SECONDS or not self.verified_since_reconnect
 
     async def keep_verifying(self) -> NoReturn:
         while True:
@@ -92,20 +128,33 @@ class Log:
 
     async def _verify(self) -> int:
         reconnects, cursor, appended = self.bus.reconnects, self.read_through, self.appended_through
+        asked_at = time.monotonic()
         try:
             info = await self.bus.jetstream.stream_info(self.stream)
         except NotFoundError:
+            self._allow_for_lag()
             raise LogLost(f"the log {self.id} is gone") from None
+        self.replicas = info.config.num_replicas or 1
+        check_replicas(self.bus, self.replicas)
         if not self.retired and info.config.subjects != [_SUBJECTS]:
             raise LogLost(f"the log {self.id} was retired")
         if self._verified_at_reconnect != reconnects or info.state.last_seq < cursor.sequence:
             short = info.state.last_seq < max(cursor.sequence, appended)
             if short or await self._was_rewritten(cursor):
+                self._allow_for_lag()
                 await self._take_no_more(info)
                 raise LogLost(f"the log {self.id} was rewound, so a new one begins")
-        self._verified_at_reconnect = reconnects
+        self._verified_at_reconnect, self._doubted_at = reconnects, None
+        self._verified_at = max(self._verified_at, asked_at)
         self.room_for_facts_bytes = await self._room_for_facts(info)
         return info.state.last_seq
+
+    def _allow_for_lag(self) -> None:
+        """A replicated log counts as lost only once it has looked so for a while."""
+        self._doubted_at = self._doubted_at or time.monotonic()
+        self._verified_at_reconnect = None
+        if self.replicas > 1 and time.monotonic() - self._doubted_at < _REPLICA_LAG_SECONDS:
+            raise UnavailableError(f"{self.bus.where} lacks part of the log {self.id}")
 
     async def resume_at(self, cursor: Cursor) -> None:
         """Raises LogLost unless this is the log that a stored cursor was read from."""

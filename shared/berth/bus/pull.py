@@ -37,12 +37,13 @@ class Puller:
         self._delivered = 0
         self._expected = 0
         self._heard_at = 0.0
+        self._interrupted = False
         self._received: list[Msg] = []
         self._arrived = asyncio.Event()
 
     async def pull(self) -> list[Msg]:
-        """At least one message. Trimmed ones are skipped silently: the caller must check."""
-        while True:
+        """At least one, unless interrupted. Trimmed ones are skipped: the caller must check."""
+        while not self._interrupted:
             if self._inbox and self._reconnects == self._log.bus.reconnects:
                 if messages := await self._take():
                     return messages
@@ -50,8 +51,15 @@ class Puller:
                 await self.close()
             if not self._expected:
                 await self._log.bus.retrying(self._request, "read")
-            if not self._received:
+            if not (self._received or self._interrupted):
                 await self._wait()
+        self._interrupted = False
+        return []
+
+    def interrupt(self) -> None:
+        """Ends the present or the next `pull`. Unlike cancelling it, this loses no message."""
+        self._interrupted = True
+        self._arrived.set()
 
     async def close(self) -> None:
         inbox, self._inbox, self._expected = self._inbox, None, 0

@@ -1,5 +1,6 @@
 """Whole batches, in the log's order, from a position that the reader keeps itself."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Self
 
@@ -80,6 +81,26 @@ class Reader:
             for batch in await self.read():
                 yield batch
 
+    async def follow(self) -> AsyncIterator[Batch]:
+        while True:
+            for batch in await self.read():
+                yield batch
+
+    async def until(self, event: asyncio.Event) -> AsyncIterator[Batch]:
+        """Everything that comes before `event` is set."""
+
+        async def interrupt() -> None:
+            await event.wait()
+            self._puller.interrupt()
+
+        interrupting = asyncio.create_task(interrupt())
+        try:
+            while not event.is_set():
+                for batch in await self.read():
+                    yield batch
+        finally:
+            interrupting.cancel()
+
     async def close(self) -> None:
         await self._puller.close()
 
@@ -88,7 +109,11 @@ async def read_ledger(log: Log) -> tuple[Ledger, Reader]:
     """The log folded in its own order up to its end, and a reader of what follows."""
     checkpoint, reader = await Reader.from_checkpoint(log)
     ledger = Ledger.restore(checkpoint)
-    async for batch in reader.catch_up():
-        for event in batch.events():
-            ledger.apply(event)
+    await fold(ledger, reader.catch_up())
     return ledger, reader
+
+
+async def fold(ledger: Ledger, batches: AsyncIterator[Batch]) -> None:
+    async for batch in batches:
+        for event in () if batch.is_checkpoint else batch.events():
+            ledger.apply(event)

@@ -1,6 +1,7 @@
 """Services tell the api what they wait for, so that one /readyz speaks for the whole system."""
 
 import asyncio
+from collections.abc import Callable
 
 import msgspec
 import nats.errors
@@ -12,10 +13,13 @@ _SUBJECT_PREFIX = "berth.status."
 _ANSWER_SECONDS = 2
 
 
-async def answer_status(bus: Bus) -> None:
+async def answer_status(bus: Bus, in_doubt: Callable[[], bool] = lambda: False) -> None:
+    """`in_doubt` says that NATS has come back, perhaps with an older log."""
+
     async def answer(request: Msg) -> None:
         if not bus.health.standing_by:
-            await request.respond(msgspec.json.encode(bus.health.waits))
+            waits = bus.health.waits or ["checking the log"] * in_doubt()
+            await request.respond(msgspec.json.encode(waits))
 
     await bus.nats.subscribe(_SUBJECT_PREFIX + bus.health.service, cb=answer)
 

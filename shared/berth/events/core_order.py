@@ -6,6 +6,7 @@ never saw. Folding it at its `as_of` gives a reader the state that it rested on.
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import count
 
 from berth.events.batch import Batch
 from berth.events.types import LOG_START, CoreEvent, Event, Position
@@ -26,6 +27,15 @@ class CoreOrder:
                 yield event
             else:
                 self._held.append((Position(batch.sequence, offset), event))
+
+    def hold(self, batch: Batch) -> None:
+        """Facts, to be released by `flush` or by a later event of the core."""
+        positions = (Position(batch.sequence, offset) for offset in count())
+        self._held.extend(zip(positions, batch.events(), strict=False))
+
+    def held(self) -> Iterator[Event]:
+        """A look at the facts whose turn has not come."""
+        return (event for _, event in self._held)
 
     def flush(self) -> Iterator[Event]:
         """Every held fact. Only for the core itself, once no other can append."""

@@ -1,0 +1,38 @@
+"""The core's state before it leads: the log, folded in the order in which the leader folded it."""
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from berth.bus.log import Log
+from berth.bus.reader import Reader
+from berth.engine.engine import Engine
+from berth.engine.plugin import Plugin
+from berth.events.batch import Batch
+from berth.events.core_order import CoreOrder
+from berth.events.types import LOG_START
+from berth_scheduling_core.checkpoints import CheckpointDebt
+
+
+@dataclass(frozen=True)
+class Standby:
+    engine: Engine
+    order: CoreOrder
+    reader: Reader
+    debt: CheckpointDebt
+
+    @classmethod
+    async def from_checkpoint(cls, log: Log, plugins: Mapping[str, type[Plugin]]) -> Self:
+        checkpoint, reader = await Reader.from_checkpoint(log)
+        order = CoreOrder(checkpoint.as_of if checkpoint else LOG_START)
+        return cls(Engine(checkpoint, plugins), order, reader, CheckpointDebt(log.limit_bytes))
+
+    async def fold(self, batches: AsyncIterator[Batch]) -> None:
+        async for batch in batches:
+            if batch.is_checkpoint:
+                self.debt.settle()  # We hold its state, and the leader logged its `as_of` first.
+                continue
+            self.debt.weigh(batch)
+            for event in self.order.push(batch):
+                self.engine.apply(event)
+                self.debt.events += 1
