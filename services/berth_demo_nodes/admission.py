@@ -14,8 +14,9 @@ Zones without `memory` stand for a kubelet whose memory manager is off, and `pin
 one whose CPU manager is. Node totals are not checked: that is another part of the kubelet.
 
 Within a set of several zones, CPUs come first from zones that are wholly free and wholly needed,
-then from the zone with the fewest left; memory and devices come in the order of zone ids. What an
-init container took and no later container reused is free again once the pod is admitted.
+then from the zone with the fewest left; memory and devices come in the order of zone ids. CPUs that an
+init container took and no later container reused stay with the pod, as they do in kubelet 1.34;
+its memory and devices are free again once the pod is admitted.
 """
 
 import itertools
@@ -239,7 +240,8 @@ class _Trial:
 
     def outcome(self) -> Admitted:
         zones: dict[int, Amounts] = {}
-        for (zone, name), amount in sorted(self.held.items()):
+        kept = Counter({share: n for share, n in self.reusable.items() if share[1] == CPU})
+        for (zone, name), amount in sorted((self.held + kept).items()):
             zones.setdefault(zone, {})[name] = amount
         return Admitted(zones, frozenset(self.held_memory_sets))
 

@@ -66,10 +66,8 @@ def _is_guaranteed(container: Manifest) -> bool:
 def _aligned(container: Manifest, pinned: bool, offered: frozenset[str]) -> Amounts:
     amounts = {}
     for name, nanos in requests_in_nanos(container).items():
-        if name == CPU:
-            counts = pinned and nanos % NANO == 0
-        else:
-            counts = pinned or not is_memory(name)
-        if counts and nanos and name in offered:
+        may_pin = pinned and (name != CPU or nanos % NANO == 0)
+        is_device = name != CPU and not is_memory(name)
+        if (may_pin or is_device) and nanos and name in offered:
             amounts[name] = -(-nanos // NANO)
     return amounts

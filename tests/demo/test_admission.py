@@ -66,6 +66,7 @@ CASES = {
     "so it does on a large machine": (machine(4, 32, size=32), pod(26, init=[1]), None),
     "pod scope is not tied": (machine(2, 8, scope="pod"), pod(6, init=[1]), cpus(z1=6)),
     "an init container's CPUs are reused": (machine(4, 0), pod(2, 2, init=[4]), cpus(z0=4)),
+    "those that are not stay taken": (machine(4, 0), pod(1, init=[4]), cpus(z0=4)),
     "the tie ends once they are": (machine(2, 8), pod(1, 6, init=[1]), cpus(z0=1, z1=6)),
     "a sidecar keeps its share": (machine(4, 4), pod(3, init=[SIDECAR]), cpus(z0=2, z1=3)),
     "an init container runs beside earlier sidecars": (
