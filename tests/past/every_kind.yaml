@@ -221,3 +221,10 @@ apiVersion: kubevirt.io/v1
 kind: KubeVirt
 metadata: {name: kubevirt, namespace: kubevirt}
 spec: {configuration: {developerConfiguration: {minimumClusterTSCFrequency: 2000000000}}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: berth-strategies, namespace: kube-system}
+data:
+  strategies.yaml: |
+    - {name: web, priority: 2, execution_time: 7, selectors: [{key: app, value: "1.10"}], command_regex: ^a$}

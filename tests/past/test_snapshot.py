@@ -31,7 +31,7 @@ def test_the_examples_cover_every_kind_and_every_field():
     for item in EVERY_KIND:
         known |= {(item.kind, field) for field in item.__struct_fields__}
         used |= {(item.kind, field) for field in msgspec.to_builtins(item)}
-    assert known - used == {("Node", "unreadable"), ("Pod", "unreadable")}
+    assert known - used == {("Node", "unreadable"), ("Pod", "unreadable"), ("ConfigMap", "fault")}
 
 
 def test_every_kind_comes_back_the_same_and_nothing_is_added():

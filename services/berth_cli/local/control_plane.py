@@ -9,10 +9,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from berth.files.private import write_private
 from berth_cli.local import programs
 from berth_cli.local.child import Child
 from berth_cli.local.network import LOOPBACK, answers_ok, ask, free_port
-from berth_cli.local.private_files import kept_secret, write_private
+from berth_cli.local.private_files import kept_secret
 
 # The API server signs its own certificate, for one year.
 _CERTIFICATE_AGE_MAX_S = 180 * 24 * 3600

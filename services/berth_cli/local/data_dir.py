@@ -10,7 +10,7 @@ from typing import IO, Literal
 import platformdirs
 
 from berth.errors import InputError
-from berth_cli.local.private_files import write_private
+from berth.files.private import write_private
 
 Kind = Literal["demo", "cluster"]
 

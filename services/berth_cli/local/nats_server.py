@@ -11,19 +11,31 @@ from berth_cli.local.child import Child
 from berth_cli.local.network import LOOPBACK, free_port, greets_with
 from berth_cli.local.private_files import kept_secret
 
+USERS = (
+    "berth",
+    "subscriber",
+    "node-watcher",
+    "topology-updater",
+    "metrics-collector",
+    "scheduling-core",
+    "binder",
+    "recorder",
+    "api",
+)
+
 _ACCOUNTS = "nats-accounts.conf"
 _VERSION_MIN = (2, 9)
 _VERSION_WITH_SYNC = (2, 10)
 
 
 class NatsServer(Child):
-    """`url` is the services' account; `subscriber_url` needs no credentials and reads the feed."""
+    """`url` may do anything; `subscriber_url` needs no credentials and only reads the feed."""
 
     def __init__(self, folder: Path, logs: Path, port: int | None = None) -> None:
         self.port = port or free_port()
         self.store_dir = folder / "store"
-        password = kept_secret(folder / "password")
-        self.url = f"nats://berth:{password}@{LOOPBACK}:{self.port}"
+        self._passwords = {user: kept_secret(folder / "passwords" / user) for user in USERS}
+        self.url = self.url_for("berth")
         self.subscriber_url = f"nats://{LOOPBACK}:{self.port}"
         program = programs.find("nats-server")
         config = _write_config(folder, _version(program))
@@ -32,12 +44,24 @@ class NatsServer(Child):
             "nats",
             [program, "--config", config, "--store_dir", self.store_dir, *address],
             logs,
-            environment={"BERTH_NATS_PASSWORD": password},
+            environment=self.password_variables(),
         )
+
+    def url_for(self, user: str) -> str:
+        return f"nats://{user}:{self._passwords[user]}@{LOOPBACK}:{self.port}"
+
+    def password_variables(self) -> dict[str, str]:
+        """What the accounts file reads."""
+        return {_variable(user): password for user, password in self._passwords.items()}
 
     def is_ready(self) -> bool:
         # It listens only once JetStream has recovered its streams.
         return greets_with(self.port, b"INFO")
+
+
+def _variable(user: str) -> str:
+    suffix = "" if user == "berth" else "_" + user.upper().replace("-", "_")
+    return "BERTH_NATS_PASSWORD" + suffix
 
 
 def _version(program: Path) -> tuple[int, int]:
@@ -54,5 +78,5 @@ def _write_config(folder: Path, version: tuple[int, int]) -> Path:
     # Otherwise an append is acknowledged before it is on disk. 2.9 rejects the key.
     sync = "sync_interval: always" if version >= _VERSION_WITH_SYNC else ""
     config = folder / "nats.conf"
-    config.write_text(f"jetstream {{{sync}}}\ninclude ./{_ACCOUNTS}\n")
+    config.write_text(f"jetstream {{{sync}}}\ninclude ./{_ACCOUNTS}\nno_auth_user: subscriber\n")
     return config

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, NoReturn, TypeVar
-from urllib.parse import urlsplit
 
 import nats.errors
+import structlog
 from nats.aio.client import Client
 from nats.js.errors import NoStreamResponseError
 
-from berth.errors import InputError, UnavailableError
+from berth.bus.address import connect_options
+from berth.errors import UnavailableError
 from berth.runtime.health import Health
 from berth.runtime.retry import until_available
 from berth.runtime.settings import without_secrets
@@ -20,6 +21,8 @@ Result = TypeVar("Result")
 REQUEST_TIMEOUT_SECONDS = 5
 _CONNECT_TIMEOUT_SECONDS = 5
 _PING_INTERVAL_SECONDS = 5
+
+_log = structlog.get_logger()
 
 
 class StartOver(Exception):
@@ -33,7 +36,7 @@ class Bus:
         self.nats = Client()
         self.jetstream = self.nats.jetstream(timeout=REQUEST_TIMEOUT_SECONDS)
         self.reconnects = 0
-        self._url = url
+        self._options = connect_options(url)
         self._closed = asyncio.Event()
 
     async def retrying(self, attempt: Callable[[], Awaitable[Result]], topic: str) -> Result:
@@ -75,6 +78,9 @@ class Bus:
         async def on_error(error: Exception) -> None:
             if not first_error.done():
                 first_error.set_result(error)
+            # The request itself only times out.
+            if "permissions violation" in str(error).lower():
+                _log.error("NATS refuses this user", refusal=_cause(error))
 
         async def on_disconnect() -> None:
             if self.nats.is_reconnecting:
@@ -89,7 +95,9 @@ class Bus:
 
         connecting = asyncio.create_task(
             self.nats.connect(
-                self._url,
+                **self._options,
+                # So that one service's user need not be able to read another's replies.
+                inbox_prefix=f"_INBOX.{self.health.service}",
                 name=f"berth-{self.health.service}",
                 error_cb=on_error,
                 disconnected_cb=on_disconnect,
@@ -118,7 +126,6 @@ class Bus:
 @asynccontextmanager
 async def connect(url: str, health: Health) -> AsyncIterator[Bus]:
     """Waits for as long as NATS is down, and says so in `health`."""
-    _check_url(url)
 
     async def attempt() -> Bus:
         bus = Bus(url, health)
@@ -134,16 +141,6 @@ async def connect(url: str, health: Health) -> AsyncIterator[Bus]:
         yield bus
     finally:
         await bus._close()
-
-
-def _check_url(url: str) -> None:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
-            return
-    raise InputError(
-        f"--nats-url: {without_secrets(url)} is not like nats://USER:PASSWORD@HOST:PORT"
-    )
 
 
 def _cause(error: BaseException | None) -> str:

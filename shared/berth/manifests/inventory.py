@@ -129,7 +129,9 @@ def _unread_kind(document: Document) -> str | None:
         return f"{document.kind}.{group}"
     if kind != document.kind:
         raise InputError(f"{document.where}: unknown kind {document.kind!r} (nearest: {kind})")
-    return None
+    only = KINDS[kind].only if kind in KINDS else None
+    place = tuple(dig(document.content, "metadata", field) for field in ("namespace", "name"))
+    return kind if only and place != only else None
 
 
 def _kind_meant(misspelled: str) -> str | None:

@@ -9,6 +9,7 @@ from berth.events.types import Changed, Event, Listing, Removed, Synced
 from berth.kube.watch import ListEnded, ListStarted, Notice, Seen
 from berth.mirror.salvage import read_remains
 from berth.model.kinds import AnyObject
+from berth.model.strategy import ConfigMap
 from berth.objects.kinds import Kind
 
 _log = structlog.get_logger()
@@ -59,4 +60,7 @@ class Differ:
             remains = read_remains(self._kind, seen.json)
             _log.warning("unreadable", kind=self._kind.name, name=remains.name, fault=str(error))
             return remains.key, remains.stand_in(str(error))
+        if isinstance(current, ConfigMap) and current.fault:
+            _log.warning("invalid", kind=current.kind, name=current.key, fault=current.fault)
+            current = current.after(self._logged.get(current.key))
         return current.key, current

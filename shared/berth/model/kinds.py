@@ -5,6 +5,7 @@ from berth.model.groups import Namespace, ReplicaSet, ReplicationController, Ser
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import StorageObject
+from berth.model.strategy import ConfigMap
 from berth.model.vm import KubeVirt, VirtualMachineInstance
 
 AnyObject = (
@@ -17,6 +18,7 @@ AnyObject = (
     | ReplicationController
     | PodDisruptionBudget
     | StorageObject
+    | ConfigMap
     | VirtualMachineInstance
     | KubeVirt
 )

@@ -9,7 +9,7 @@ import msgspec
 from berth.errors import InputError
 from berth.model import groups
 from berth.model.kinds import AnyObject
-from berth.objects import storage, vm, volumes
+from berth.objects import storage, strategy, vm, volumes
 from berth.objects.budget import WireBudget, read_budget
 from berth.objects.groups import (
     SelectsByLabels,
@@ -148,6 +148,15 @@ KINDS: dict[str, Kind] = {
         ),
         _storage_kind(
             "VolumeAttachment", "volumeattachments", storage.WireAttachment, storage.read_attachment
+        ),
+        Kind(
+            "ConfigMap",
+            "v1",
+            "configmaps",
+            strategy.WireConfigMap,
+            strategy.read_config_map,
+            decisive=False,
+            only=(strategy.NAMESPACE, strategy.NAME),
         ),
         Kind(
             "VirtualMachineInstance",

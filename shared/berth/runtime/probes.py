@@ -23,7 +23,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serve_probes(settings: Settings, health: Health) -> AsyncIterator[None]:
+async def serve_probes(
+    settings: Settings, health: Health, app: web.Application | None = None
+) -> AsyncIterator[None]:
+    """Beside the routes of `app`, if the service has its own."""
+
     async def healthz(_: web.Request) -> web.Response:
         return web.json_response({"alive": True})
 
@@ -35,7 +39,7 @@ async def serve_probes(settings: Settings, health: Health) -> AsyncIterator[None
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=render_metrics(), headers={"Content-Type": METRICS_CONTENT_TYPE})
 
-    app = web.Application()
+    app = web.Application() if app is None else app
     app.add_routes([web.get(f"/{route.__name__}", route) for route in (healthz, readyz, metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()

@@ -13,6 +13,7 @@ from berth.objects.kinds import KINDS
 from berth.past.writing import storage, vm
 from berth.past.writing.parts import Json, label_selector, labels_of, quantities, some, timestamp
 from berth.past.writing.pods import write_pod
+from berth.past.writing.strategy import write_config_map
 
 
 def as_manifest(item: AnyObject, now: datetime) -> Json:
@@ -79,6 +80,7 @@ _WRITERS: dict[str, Callable[[Any, datetime], Json]] = {
     "CSIDriver": storage.write_driver,
     "CSIStorageCapacity": storage.write_capacity,
     "VolumeAttachment": storage.write_attachment,
+    "ConfigMap": write_config_map,
     "VirtualMachineInstance": vm.write_instance,
     "KubeVirt": vm.write_kubevirt,
 }
