@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help install demo test lint differential bench constraints
+.PHONY: help install demo test lint differential faults bench constraints
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -24,6 +24,9 @@ lint: $(INSTALLED) ## Check style, types and import boundaries
 
 differential: $(INSTALLED) ## Check 5,000 pods against kube-scheduler
 	$(BIN)/python -m tests.differential $(ARGS)
+
+faults: $(INSTALLED) ## Check the promises under 300 faults
+	$(BIN)/python -m tests.faults --seed 1 --faults 300 --pods 30000 $(ARGS)
 
 bench: $(INSTALLED) ## Compare Berth with kube-scheduler
 	$(BIN)/python -m tests.bench $(ARGS)

@@ -123,6 +123,25 @@ services:
     depends_on:
       scheduling-core: {condition: service_started}
 
+  # For a host that is itself a node: docker compose --profile strategies up. See docs/strategies.md.
+  strategy-agent:
+    <<: *cluster-client
+    profiles: [strategies]
+    command: [run, strategy-agent, --data-dir, /var/lib/berth]
+    environment:
+      <<: *kubeconfig
+      BERTH_NODE_NAME: ${BERTH_NODE_NAME:-unset}
+      BERTH_PRIORITY_TYPE: ${BERTH_PRIORITY_TYPE:-int}
+    # The host's PIDs, and its cgroup paths in full. Reading them takes no privilege.
+    pid: host
+    cgroup: host
+    ports: ["127.0.0.1:${BERTH_AGENT_PORT:-8080}:8420"]
+    volumes:
+      - kubeconfig:/etc/berth/kube:ro
+      - strategy-agent:/var/lib/berth
+    depends_on:
+      demo-cluster: {condition: service_healthy}
+
   # Real etcd, kube-apiserver and kube-controller-manager, fetched into a volume on the first start.
   demo-cluster:
     <<: *berth
@@ -159,3 +178,4 @@ volumes:
   demo-cluster:
   programs:
   kubeconfig:
+  strategy-agent:

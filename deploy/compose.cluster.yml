@@ -28,5 +28,11 @@ services:
   node-watcher: *cluster-client
   scheduling-core: *cluster-client
   binder: *cluster-client
+  strategy-agent:
+    user: ${BERTH_UID:?set it to the output of id -u}
+    volumes: !override
+      - {type: bind, source: "${BERTH_KUBECONFIG:?set it to the absolute path of a self-contained kubeconfig}", target: /etc/berth/kube/config, read_only: true}
+      - {type: bind, source: "${BERTH_AGENT_DIR:-/var/lib/berth/strategy-agent}", target: /var/lib/berth}
+    depends_on: !reset {}
   demo-cluster: !reset null
   demo-nodes: !reset null

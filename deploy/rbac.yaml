@@ -14,6 +14,10 @@ rules:
       - replicationcontrollers
       - services
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [berth-strategies]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [replicasets, statefulsets]
     verbs: [list, watch]
@@ -88,3 +92,17 @@ rules:
   - apiGroups: [berth.dev]
     resources: [feeds]
     verbs: [create, delete]
+---
+# For strategy-agent, which watches the pods of its own node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-strategy-agent
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [berth-strategies]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]

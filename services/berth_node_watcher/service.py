@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from berth.bus.leadership import lead
+from berth.bus.leadership import Election, lead_warm
 from berth.bus.log import Log
 from berth.kube.client import KubeClient
 from berth.mirror.mirror import Mirror
@@ -11,9 +11,9 @@ from berth.runtime.settings import Settings
 
 
 async def serve(settings: Settings, health: Health) -> None:
-    async def term(log: Log) -> NoReturn:
-        mirror = await Mirror.open(log, "cluster")
+    async def term(log: Log, election: Election) -> NoReturn:
+        mirror = await Mirror.open(log, "cluster", election)
         await mirror.run(client, health)
 
     async with KubeClient(settings.kubeconfig) as client:
-        await lead(settings, health, term)
+        await lead_warm(settings, health, term)

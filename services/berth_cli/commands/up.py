@@ -6,7 +6,7 @@ import click
 
 from berth.errors import InputError
 from berth_cli.notes import tell
-from berth_cli.options import observe_option, option
+from berth_cli.options import observe_option, option, tsc_labels_option
 
 _PATH = click.Path(path_type=Path)
 _PORT = click.IntRange(1, 65535)
@@ -33,6 +33,7 @@ _PORT = click.IntRange(1, 65535)
     help="NATS's port, on 127.0.0.1.  [default: 4222, or a free one if that is taken]",
 )
 @observe_option
+@tsc_labels_option
 @option("-q", "--quiet", is_flag=True, help="Do not show decisions as they happen.")
 def up(
     demo: bool,
@@ -42,6 +43,7 @@ def up(
     port: int,
     nats_port: int | None,
     observe: bool,
+    tsc_labels: str,
     quiet: bool,
 ) -> None:
     """Run NATS, Postgres and every Berth service, until Ctrl-C.
@@ -78,5 +80,6 @@ def up(
             port=port,
             nats_port=nats_port,
             observe=observe,
+            tsc_labels=tsc_labels,
         )
         foreground.run(System(plan, data), quiet=quiet)

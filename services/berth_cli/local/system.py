@@ -13,13 +13,14 @@ from berth_cli.local import programs
 from berth_cli.local.child import Child
 from berth_cli.local.data_dir import DataDir
 from berth_cli.local.demo_cluster import DemoCluster
-from berth_cli.local.nats_server import NatsServer
+from berth_cli.local.nats_server import USERS, NatsServer
 from berth_cli.local.network import LOOPBACK, answers_ok, ask, free_port
 from berth_cli.local.postgres_server import PostgresServer
 from berth_cli.local.supervisor import Supervisor
 
 _READY_POLL_S = 0.2
 _SILENT_WAIT_S = 10
+_REPORTERS = ("topology-updater",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Plan:
     port: int
     nats_port: int
     observe: bool
+    tsc_labels: str
 
 
 class Service(Child):
@@ -78,26 +80,31 @@ class System:
         recorder = self._service("recorder")
         await supervisor.start(recorder)
         await _wait_until_ready(recorder, report)
-        names = ["node-watcher", "scheduling-core"] + ["binder"] * (not self.plan.observe)
+        names = ["node-watcher", *_REPORTERS, "scheduling-core"]
+        names += ["binder"] * (not self.plan.observe)
         others = [self._service(name) for name in names + ["demo-nodes"] * self.plan.demo]
         api = self._service("api", self.plan.port)
         await supervisor.start(*others, api)
         await _wait_until_ready(api, report)
 
     def _service(self, name: str, port: int | None = None) -> Service:
-        return Service(name, self.data.logs, self._service_environment(), port or free_port())
+        return Service(name, self.data.logs, self._environment_of(name), port or free_port())
 
-    def _service_environment(self) -> dict[str, str]:
+    def _environment_of(self, service: str) -> dict[str, str]:
         """Ours, which a credential plugin may need, with the settings. Secrets stay out of `ps`."""
         environment = dict(os.environ)
         kubeconfig = self.plan.kubeconfig
         if self.plan.demo:
             kubeconfig = self.data.kubeconfig
             environment = {k: v for k, v in environment.items() if not k.lower().endswith("_proxy")}
+        if service in USERS:
+            environment["BERTH_NATS_URL"] = self.nats.url_for(service)
+        if service in ("recorder", "api"):
+            environment["BERTH_DATABASE_URL"] = self._postgres.url
         return environment | {
             "BERTH_HOST": LOOPBACK,
-            "BERTH_NATS_URL": self.nats.url,
-            "BERTH_DATABASE_URL": self._postgres.url,
+            "BERTH_WAIT_FOR": ",".join(_REPORTERS),
+            "BERTH_TSC_LABELS": self.plan.tsc_labels,
             "BERTH_KUBECONFIG": str(kubeconfig or ""),
             "BERTH_OBSERVE": str(self.plan.observe),
             "BERTH_CONFIG": str(self.plan.config or ""),

@@ -12,6 +12,7 @@ from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from berth.bus.connection import REQUEST_TIMEOUT_SECONDS, Bus
+from berth.bus.replicas import creating_stream
 from berth.errors import InputError, UnavailableError
 from berth.model.feed_name import check_feed_name
 
@@ -40,7 +41,8 @@ class Durable(NamedTuple):
 class FeedStream:
     """Every method tries once, and raises UnavailableError if NATS does not serve it."""
 
-    def __init__(self, bus: Bus, max_age_seconds: int) -> None:
+    def __init__(self, bus: Bus, max_age_seconds: int, replicas: int = 1) -> None:
+        self._replicas = replicas
         self._bus = bus
         self._jetstream = bus.jetstream
         self._max_age_seconds = max_age_seconds
@@ -123,13 +125,15 @@ class FeedStream:
     async def _find_or_create(self) -> api.StreamInfo:
         with suppress(NotFoundError):
             return await self._jetstream.stream_info(STREAM)
-        return await self._jetstream.add_stream(
-            name=STREAM,
-            subjects=[f"{_SUBJECT_PREFIX}>"],
-            max_age=self._max_age_seconds,
-            max_bytes=_BYTES_MAX,
-            max_consumers=_DURABLES_MAX,
-        )
+        with creating_stream(self._bus, self._replicas):
+            return await self._jetstream.add_stream(
+                name=STREAM,
+                subjects=[f"{_SUBJECT_PREFIX}>"],
+                max_age=self._max_age_seconds,
+                max_bytes=_BYTES_MAX,
+                max_consumers=_DURABLES_MAX,
+                num_replicas=self._replicas,
+            )
 
 
 def _subject(message: FeedMessage) -> str:

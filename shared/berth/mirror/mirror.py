@@ -5,9 +5,10 @@ from contextlib import aclosing
 from typing import NoReturn, Self
 
 from berth.bus.appender import Appender
+from berth.bus.leadership import Election
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
-from berth.bus.reader import read_ledger
+from berth.bus.reader import fold, read_ledger
 from berth.events.ledger import Ledger
 from berth.events.types import Listing, Subject
 from berth.kube.client import KubeClient
@@ -29,9 +30,11 @@ class Mirror:
         self._started = False
 
     @classmethod
-    async def open(cls, log: Log, subject: Subject) -> Self:
+    async def open(cls, log: Log, subject: Subject, election: Election | None = None) -> Self:
+        """With an election, it follows the log as a standby until it wins."""
+        ledger, reader = await (election.keep_ledger() if election else read_ledger(log))
         appender = await Appender.open(log, subject)
-        ledger, reader = await read_ledger(log)
+        await fold(ledger, reader.catch_up())
         await reader.close()
         kinds = kinds_on(subject)
         # Even with no kind to name, this append fences the last writer.
