@@ -1,0 +1,100 @@
+"""Frequencies as the labels of nodes and the selectors of pods give them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from berth.errors import InputError
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.selectors import Requirement, parse_int64
+
+FREQUENCY_LABEL = "cpu-timer.node.kubevirt.io/tsc-frequency"
+SCALABLE_LABEL = "cpu-timer.node.kubevirt.io/tsc-scalable"
+SCHEDULABLE_LABEL = "kubevirt.io/schedulable"
+SCHEDULING_PREFIX = "scheduling.node.kubevirt.io/tsc-frequency-"
+
+_TOLERANCE_PPM = 250
+
+
+class Timer(NamedTuple):
+    """A node's counter. The frequency is 0 if the node reports none."""
+
+    frequency: int = 0
+    scalable: bool = False
+
+    def near(self, frequency: int) -> bool:
+        return abs(frequency - self.frequency) <= tolerance(self.frequency)
+
+    def can_run(self, frequency: int) -> bool:
+        slower = self.scalable and frequency <= self.frequency
+        return self.frequency > 0 and (slower or self.near(frequency))
+
+
+def tolerance(frequency: int) -> int:
+    return frequency * _TOLERANCE_PPM // 1_000_000
+
+
+def read_timer(node: Node) -> Timer:
+    """A malformed frequency is an InputError."""
+    timer, text = timer_of(node), node.labels.get(FREQUENCY_LABEL)
+    if text is not None and not timer.frequency:
+        raise InputError(f"node {node.name}: label {FREQUENCY_LABEL}: {_malformed(text)}")
+    return timer
+
+
+def timer_of(node: Node) -> Timer:
+    """A malformed frequency counts as none."""
+    return _timer(node.labels.get(FREQUENCY_LABEL, ""), node.labels.get(SCALABLE_LABEL))
+
+
+@lru_cache(maxsize=8192)
+def _timer(frequency_text: str, scalable_text: str | None) -> Timer:
+    frequency = parse_int64(frequency_text) or 0
+    return Timer(frequency, scalable_text == "true") if frequency > 0 else Timer()
+
+
+def timer_faults(nodes: Iterable[Node]) -> list[str]:
+    faults = []
+    for node in nodes:
+        try:
+            read_timer(node)
+        except InputError as error:
+            faults.append(str(error))
+    return sorted(faults)
+
+
+def scheduling_label(frequency: int) -> str:
+    return f"{SCHEDULING_PREFIX}{frequency}"
+
+
+def scheduling_rule(frequency: int) -> Requirement:
+    return Requirement(scheduling_label(frequency), "In", ("true",))
+
+
+def frequency_in(key: str) -> int | None:
+    """None unless the key is a scheduling label that ends in an integer."""
+    if not key.startswith(SCHEDULING_PREFIX):
+        return None
+    return parse_int64(key.removeprefix(SCHEDULING_PREFIX))
+
+
+def frequencies_on(node: Node) -> set[int]:
+    """Those that it has a scheduling label for, whatever the label's value."""
+    return {found for key in node.labels if (found := frequency_in(key)) is not None}
+
+
+def frequency_of_pod(pod: Pod) -> int:
+    """What its nodeSelector asks for, or 0. A malformed key is an InputError."""
+    for rule in pod.node_selector:
+        if rule.key.startswith(SCHEDULING_PREFIX):
+            frequency = frequency_in(rule.key) or 0
+            if frequency <= 0:
+                suffix = rule.key.removeprefix(SCHEDULING_PREFIX)
+                raise InputError(f"spec.nodeSelector: {rule.key}: {_malformed(suffix)}")
+            return frequency
+    return 0
+
+
+def _malformed(text: str) -> str:
+    return f"{text!r} is not a whole number of Hz above 0"

@@ -1,0 +1,59 @@
+"""The scheduling labels that nodes should have."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from berth.model.node import Node
+from berth.tsc.frequencies import Timer, frequencies_on, scheduling_label, timer_of
+from berth.tsc.hints import Hinter
+
+Patch = dict[str, str | None]
+"""The labels that change. None deletes one."""
+
+
+class Difference(NamedTuple):
+    add: set[int]
+    """Those that the node has already too."""
+    remove: set[int]
+
+
+def label_difference(in_use: Set[int], on_node: Set[int], timer: Timer) -> Difference:
+    wanted = {*in_use, timer.frequency}
+    add = {frequency for frequency in wanted if timer.can_run(frequency)}
+    # As in KubeVirt, a scalable node keeps a label that is too fast for it while it is in use.
+    keep = wanted if timer.scalable else add
+    return Difference(add, set(on_node) - keep)
+
+
+def label_patches(hinter: Hinter) -> dict[str, Patch]:
+    """By name, for each node with a valid frequency. A bad override is an InputError."""
+    required = (hinter.in_use | {hinter.lowest}) - {0}
+    patches: dict[str, Patch] = {}
+    by_labels: dict[tuple[tuple[str, str], ...], Patch] = {}
+    for node in hinter.nodes:
+        if timer_of(node).frequency:
+            labels = tuple(node.labels.items())
+            if (patch := by_labels.get(labels)) is None:
+                patch = by_labels[labels] = _patch(node, required)
+            patches[node.name] = patch
+    return patches
+
+
+def _patch(node: Node, required: Set[int]) -> Patch:
+    add, remove = label_difference(required, frequencies_on(node), timer_of(node))
+    wanted: Patch = dict.fromkeys(map(scheduling_label, sorted(add)), "true")
+    wanted |= dict.fromkeys(map(scheduling_label, sorted(remove)))
+    return {key: value for key, value in wanted.items() if node.labels.get(key) != value}
+
+
+def relabelled(hinter: Hinter) -> list[Node]:
+    """The nodes that a pass would change, as it would leave them."""
+    patches = label_patches(hinter)
+    return [_patched(node, patch) for node in hinter.nodes if (patch := patches.get(node.name))]
+
+
+def _patched(node: Node, patch: Patch) -> Node:
+    labels = {**node.labels, **patch}
+    return replace(node, labels={key: value for key, value in labels.items() if value is not None})
