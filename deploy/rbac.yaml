@@ -27,6 +27,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
     verbs: [list, watch]
+  - apiGroups: [slo.koordinator.sh]
+    resources: [nodemetrics]
+    verbs: [list, watch]
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
   - apiGroups: [kubevirt.io]
     resources: [kubevirts, virtualmachineinstances]
     verbs: [list, watch]
@@ -106,3 +112,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+---
+# For metrics-collector with --usage-source kubelet only: it reaches the kubelets' whole API.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-kubelet-reader
+rules:
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]

@@ -228,3 +228,17 @@ metadata: {name: berth-strategies, namespace: kube-system}
 data:
   strategies.yaml: |
     - {name: web, priority: 2, execution_time: 7, selectors: [{key: app, value: "1.10"}], command_regex: ^a$}
+---
+apiVersion: slo.koordinator.sh/v1alpha1
+kind: NodeMetric
+metadata: {name: n1, annotations: {berth.dev/abridged: "true"}}
+spec: {metricCollectPolicy: {reportIntervalSeconds: 30}}
+status:
+  updateTime: "2026-01-01T00:00:00Z"
+  nodeMetric:
+    nodeUsage: {resources: {cpu: 150m, memory: 100Mi}}
+    systemUsage: {resources: {cpu: 50m}}
+    aggregatedNodeUsages: [{duration: 5m0s, usage: {p95: {resources: {cpu: 200m}}}}]
+  podsMetric:
+    - {namespace: shop, name: web, priority: koord-prod, podUsage: {resources: {cpu: 70m}}}
+    - {namespace: shop, name: unmeasured}

@@ -27,6 +27,8 @@ _CONDA_SPECS = {
     _KUBERNETES: [f"kubernetes-{part}=={KUBERNETES_VERSION}" for part in ("server", "client")],
     _POSTGRES: [f"postgresql {POSTGRES_MAJOR}.*"],
     "etcd": ["etcd"],
+    "helm": ["kubernetes-helm"],
+    "prometheus": ["prometheus"],
 }
 _GROUPS = {
     "kube-apiserver": _KUBERNETES,
@@ -34,8 +36,13 @@ _GROUPS = {
     "kube-scheduler": _KUBERNETES,
     "kubectl": _KUBERNETES,
     "etcd": "etcd",
+    "helm": "helm",
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
     "initdb": _POSTGRES,
     "openssl": _POSTGRES,
+    "pg_dump": _POSTGRES,
+    "pg_restore": _POSTGRES,
     "postgres": _POSTGRES,
     "psql": _POSTGRES,
 }

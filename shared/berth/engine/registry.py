@@ -6,6 +6,7 @@ from berth.engine.plugins import (
     default_preemption,
     image_locality,
     inter_pod_affinity,
+    load_aware,
     node_affinity,
     node_name,
     node_ports,
@@ -39,5 +40,6 @@ BUILT_IN: dict[str, type[Plugin]] = {
         default_preemption.DefaultPreemption,
         balanced_allocation.NodeResourcesBalancedAllocation,
         image_locality.ImageLocality,
+        load_aware.LoadAwareScheduling,
     )
 }

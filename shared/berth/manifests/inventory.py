@@ -32,6 +32,8 @@ _GROUPS = {
     "Job": "batch",
     "CronJob": "batch",
     "LimitRange": "",
+    "NodeMetrics": "metrics.k8s.io",
+    "PodMetrics": "metrics.k8s.io",
     "PriorityClass": "scheduling.k8s.io",
     "RuntimeClass": "node.k8s.io",
     "StorageClass": "storage.k8s.io",
@@ -40,6 +42,7 @@ _NAME = re.compile(r"[A-Za-z0-9._-]*")
 _FORMER_GROUP = "extensions"
 _CLUSTER_SCOPED = {
     *(kind.name for kind in KINDS.values() if not kind.namespaced),
+    "NodeMetrics",
     "PriorityClass",
     "RuntimeClass",
     "StorageClass",

@@ -11,6 +11,7 @@ from berth.manifests.inventory import Inventory
 from berth.manifests.manifest import Json, Manifest, dig, with_value
 from berth.manifests.notes import Notes
 from berth.manifests.stray_fields import stray_fields
+from berth.manifests.usage import reports_from_metrics
 from berth.manifests.volume_controller import with_claims_bound
 from berth.manifests.workloads import PODS_MAX, Controllers
 from berth.model.budget import PodDisruptionBudget
@@ -63,6 +64,7 @@ def read_manifests(
             if made.kind in KINDS and made.identity not in inventory.manifests
         ]
     objects = with_claims_bound(objects, reader.storage.new_claims, notes)
+    objects += reports_from_metrics(inventory, pods, notes)
     _note_likely_mistakes(nodes, pods, notes)
     return Manifests(objects, notes.lines())
 

@@ -6,6 +6,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import StorageObject
 from berth.model.strategy import ConfigMap
+from berth.model.usage import NodeMetric
 from berth.model.vm import KubeVirt, VirtualMachineInstance
 
 AnyObject = (
@@ -18,6 +19,7 @@ AnyObject = (
     | ReplicationController
     | PodDisruptionBudget
     | StorageObject
+    | NodeMetric
     | ConfigMap
     | VirtualMachineInstance
     | KubeVirt

@@ -22,6 +22,7 @@ from berth.objects.meta import WireObject
 from berth.objects.node import WireNode, read_node
 from berth.objects.pod import read_pod
 from berth.objects.pod_wire import WirePod
+from berth.objects.usage import WireNodeMetric, read_node_metric
 
 
 @dataclass(frozen=True)
@@ -175,6 +176,17 @@ KINDS: dict[str, Kind] = {
             vm.WireKubeVirt,
             vm.read_kubevirt,
             subject="topology",
+            optional=True,
+            decisive=False,
+        ),
+        Kind(
+            "NodeMetric",
+            "slo.koordinator.sh/v1alpha1",
+            "nodemetrics",
+            WireNodeMetric,
+            read_node_metric,
+            namespaced=False,
+            subject="usage",
             optional=True,
             decisive=False,
         ),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from berth.engine.plugin import Plugin, Rejection
 from berth.explain.case import Case, Objection
-from berth.explain.figures import neighbours, nodes, room, volumes
+from berth.explain.figures import load, neighbours, nodes, room, volumes
 
 Describer = Callable[[Case, Plugin, list[Rejection]], Iterable[Objection]]
 
@@ -24,4 +24,5 @@ DESCRIBERS: dict[str, Describer] = {
     "VolumeZone": volumes.reach,
     "PodTopologySpread": neighbours.spread,
     "InterPodAffinity": neighbours.affinity,
+    "LoadAwareScheduling": load.usage,
 }

@@ -14,6 +14,7 @@ from berth.past.writing import storage, vm
 from berth.past.writing.parts import Json, label_selector, labels_of, quantities, some, timestamp
 from berth.past.writing.pods import write_pod
 from berth.past.writing.strategy import write_config_map
+from berth.past.writing.usage import write_node_metric
 
 
 def as_manifest(item: AnyObject, now: datetime) -> Json:
@@ -83,4 +84,5 @@ _WRITERS: dict[str, Callable[[Any, datetime], Json]] = {
     "ConfigMap": write_config_map,
     "VirtualMachineInstance": vm.write_instance,
     "KubeVirt": vm.write_kubevirt,
+    "NodeMetric": write_node_metric,
 }
