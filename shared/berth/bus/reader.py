@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from typing import Self
 
 from berth.bus.connection import StartOver
-from berth.bus.framing import CHUNK_HEADER, SUBJECT_PREFIX, Assembler, Cursor
+from berth.bus.framing import CHUNK_HEADER, SUBJECT_PREFIX, Assembler, CheckpointPointer, Cursor
 from berth.bus.log import Log
 from berth.bus.pull import Puller
 from berth.events.batch import Batch
@@ -35,15 +35,27 @@ class Reader:
         return cls(log, cursor)
 
     @classmethod
+    async def through_checkpoint(
+        cls, log: Log, pointer: CheckpointPointer
+    ) -> tuple[list[Batch], Self]:
+        """The batches from what the checkpoint needs up to itself at least, and their reader."""
+        reader = cls(log, Cursor(pointer.resume - 1, pointer.resume))
+        batches: list[Batch] = []
+        try:
+            while reader.cursor.sequence < pointer.sequence:
+                batches += await reader.read()
+        except BaseException:
+            await reader.close()
+            raise
+        return batches, reader
+
+    @classmethod
     async def from_checkpoint(cls, log: Log) -> tuple[Checkpoint | None, Self]:
         """The newest checkpoint, and a reader of exactly what it does not include."""
         pointer = await log.newest_checkpoint()
         if pointer is None:
             return None, cls(log, Cursor())
-        reader = cls(log, Cursor(pointer.resume - 1, pointer.resume))
-        batches: list[Batch] = []
-        while reader.cursor.sequence < pointer.sequence:
-            batches += await reader.read()
+        batches, reader = await cls.through_checkpoint(log, pointer)
         [checkpoint] = next(b for b in batches if b.sequence == pointer.sequence).events()
         assert isinstance(checkpoint, Checkpoint)
         reader._backlog = [

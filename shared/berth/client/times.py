@@ -12,12 +12,20 @@ _DURATION = re.compile(f"(?:{_PART.pattern})+")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
+def parse_duration(text: str) -> timedelta | None:
+    """Such as 90m or 1h30m. None if it is not one."""
+    if _DURATION.fullmatch(text):
+        with suppress(OverflowError):
+            parts = _PART.findall(text)
+            return timedelta(seconds=sum(float(n) * _UNIT_SECONDS[unit] for n, unit in parts))
+    return None
+
+
 def parse_time(text: str, field: str) -> datetime:
     """RFC 3339, a date, or how long ago. UTC unless the text names another zone."""
     with suppress(ValueError, OverflowError):
-        if _DURATION.fullmatch(text):
-            seconds = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in _PART.findall(text))
-            return datetime.now(UTC) - timedelta(seconds=seconds)
+        if (duration := parse_duration(text)) is not None:
+            return datetime.now(UTC) - duration
         if _DATE.match(text):
             time = datetime.fromisoformat(text.upper())
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)

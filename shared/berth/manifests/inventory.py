@@ -31,6 +31,7 @@ _GROUPS = {
     "DaemonSet": "apps",
     "Job": "batch",
     "CronJob": "batch",
+    "VirtualMachine": "kubevirt.io",
     "LimitRange": "",
     "NodeMetrics": "metrics.k8s.io",
     "PodMetrics": "metrics.k8s.io",
@@ -40,6 +41,7 @@ _GROUPS = {
 }
 _NAME = re.compile(r"[A-Za-z0-9._-]*")
 _FORMER_GROUP = "extensions"
+_NO_MISSPELLINGS = ("VirtualMachineInstancePreset",)
 _CLUSTER_SCOPED = {
     *(kind.name for kind in KINDS.values() if not kind.namespaced),
     "NodeMetrics",
@@ -125,7 +127,7 @@ def _unread_kind(document: Document) -> str | None:
     if document.kind is None:
         return "without a kind"
     kind = document.kind if document.kind in _GROUPS else _kind_meant(document.kind)
-    if kind is None:
+    if kind is None or document.kind in _NO_MISSPELLINGS:
         return document.kind
     group = str(document.content.get("apiVersion") or "").rpartition("/")[0]
     if group not in ("", _FORMER_GROUP, _GROUPS[kind]):

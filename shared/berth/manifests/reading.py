@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from berth.files.documents import Document
-from berth.manifests import shapes, storage
+from berth.manifests import shapes, storage, vms
 from berth.manifests.admission import Admission
 from berth.manifests.budgets import with_allowance
 from berth.manifests.inventory import Inventory
@@ -33,10 +33,12 @@ def read_manifests(
     documents: Iterable[Document],
     cluster_nodes: Sequence[Node] | None = None,
     pods_max: int = PODS_MAX,
+    cluster_vms: Sequence[AnyObject] = (),
 ) -> Manifests:
     """An InputError names the file, the object and the field.
 
     With `cluster_nodes`, the files add to a cluster that has those nodes, and its own storage.
+    `cluster_vms` are its VirtualMachineInstance and KubeVirt objects.
     """
     notes = Notes()
     inventory = Inventory(documents, notes)
@@ -50,6 +52,7 @@ def read_manifests(
     nodes += cluster_nodes or ()
     pods = [item for item in given.values() if isinstance(item, Pod)]
     controllers = Controllers(inventory, nodes, pods, notes, pods_max)
+    machines = vms.Machines(inventory, [*given.values(), *cluster_vms], nodes, notes)
     objects = []
     for identity, manifest in inventory.manifests.items():
         for field in stray_fields(manifest):
@@ -60,10 +63,10 @@ def read_manifests(
             objects.append(item)
         objects += [
             reader.read(made)
-            for made in _made_from(manifest, controllers)
+            for made in (*_made_from(manifest, controllers), *machines.expand(manifest))
             if made.kind in KINDS and made.identity not in inventory.manifests
         ]
-    objects = with_claims_bound(objects, reader.storage.new_claims, notes)
+    objects = with_claims_bound(machines.with_labels(objects), reader.storage.new_claims, notes)
     objects += reports_from_metrics(inventory, pods, notes)
     _note_likely_mistakes(nodes, pods, notes)
     return Manifests(objects, notes.lines())
@@ -108,6 +111,8 @@ class _Reader:
                 return content | {"spec": self.storage.assume_available(manifest, spec)}
             case "Node":
                 return _with_allocatable(manifest)
+            case "VirtualMachineInstance":
+                return vms.admitted(manifest)
             case "Namespace":
                 label = ("metadata", "labels", "kubernetes.io/metadata.name")
                 return with_value(content, label, manifest.metadata.name)
