@@ -1,25 +1,23 @@
-"""The application: its routes, and errors as JSON."""
+"""The application: its routes. `Guard` decides who reaches them."""
 
 from importlib.metadata import version
 from typing import Any
 
-import structlog
-from litestar import Litestar, Request, Response, get
+from litestar import Litestar, Request, get
 from litestar.di import Provide
-from litestar.exceptions import HTTPException, ValidationException
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
 
-from berth.client.types import Problem
-from berth.errors import InputError, UnavailableError
 from berth_api import cluster, decisions, events, feeds, page, past, probes, questions, report
+from berth_api.access.callers import Callers
 from berth_api.backend import Backend
+from berth_api.limits import BoundedBodies
 from berth_api.parameters import decision_filter
+from berth_api.problems import problem_response
 
-_log = structlog.get_logger()
 
-
-def create_app(backend: Backend) -> Litestar:
+def create_app(backend: Backend, callers: Callers) -> Litestar:
     return Litestar(
         [
             *cluster.ROUTES,
@@ -35,15 +33,23 @@ def create_app(backend: Backend) -> Litestar:
         ],
         dependencies={
             "backend": Provide(lambda: backend, sync_to_thread=False),
+            "callers": Provide(lambda: callers, sync_to_thread=False),
             "wanted": Provide(decision_filter, sync_to_thread=False),
         },
-        exception_handlers={Exception: _problem},
+        exception_handlers={Exception: problem_response},
+        middleware=[BoundedBodies()],
+        request_max_body_size=None,
         # The other renderers are pages that load their scripts from elsewhere.
         openapi_config=OpenAPIConfig(
             "Berth",
             version("kube-berth"),
             use_handler_docstrings=True,
             render_plugins=[JsonRenderPlugin()],
+            components=Components(
+                security_schemes={"token": SecurityScheme("http", scheme="bearer")}
+            ),
+            # The empty one: an api on loopback asks for no token.
+            security=[{"token": []}, {}],
         ),
         logging_config=None,
     )
@@ -52,21 +58,3 @@ def create_app(backend: Backend) -> Litestar:
 @get("/openapi.json", include_in_schema=False)
 async def openapi(request: Request[Any, Any, Any]) -> dict[str, Any]:
     return request.app.openapi_schema.to_schema()
-
-
-def _problem(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
-    match error:
-        case InputError():
-            status, message = 400, str(error)
-        case UnavailableError():
-            status, message = 503, str(error)
-        case ValidationException(extra=[{"key": parameter, "message": fault}, *_]):
-            status, message = 400, f"{parameter}: {fault}"
-        case HTTPException(status_code=status, detail="Not Found" | "Method Not Allowed"):
-            message = f"there is no route {request.method} {request.scope['path']}"
-        case HTTPException(status_code=status) if status < 500:
-            message = error.detail
-        case _:
-            _log.error("request failed", path=request.scope["path"], exc_info=error)
-            status, message = 500, "the api failed; its log says why"
-    return Response(Problem(message), status_code=status)

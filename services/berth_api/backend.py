@@ -18,6 +18,7 @@ from berth_api.workers import Workers
 
 POLL_SECONDS = 0.1
 _PROBE_SECONDS = 2
+_STREAM_READS_AT_ONCE = 4
 
 
 class Backend:
@@ -27,6 +28,8 @@ class Backend:
         self.database = database
         self.workers = workers
         self.stopping = False
+        self.stream_reads = asyncio.Semaphore(_STREAM_READS_AT_ONCE)
+        """Event streams leave some of the database's connections to other requests."""
         self._settings = settings
         self._health = health
         self._bus: Bus | None = None

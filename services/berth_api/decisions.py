@@ -16,7 +16,7 @@ from berth.store.history import Stored, read_decision, read_page
 from berth_api.backend import Backend
 from berth_api.parameters import check_query
 
-_PAGE_SIZE_MAX = 1000
+PAGE_SIZE_MAX = 1000
 
 
 @get("/v1/decisions")
@@ -24,7 +24,7 @@ async def list_decisions(
     request: Request[Any, Any, Any],
     backend: NamedDependency[Backend],
     wanted: NamedDependency[DecisionFilter],
-    limit: Annotated[int, QueryParameter(ge=1, le=_PAGE_SIZE_MAX)] = 100,
+    limit: Annotated[int, QueryParameter(ge=1, le=PAGE_SIZE_MAX)] = 100,
     cursor: Annotated[str | None, QueryParameter(description="The last page's `next`.")] = None,
 ) -> Page:
     """Stored decisions, newest first."""

@@ -7,9 +7,10 @@ a subscriber that stops reading delays nobody else.
 import re
 import time
 from asyncio import shield, sleep
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, Any
 
 from litestar import Request, get
@@ -20,9 +21,12 @@ from litestar.response import Stream
 from berth.errors import InputError, UnavailableError
 from berth.past.source import DecisionFilter
 from berth.store.feed_events import last_ordinal, ordinal_before, read_events
+from berth_api.access.callers import Callers
 from berth_api.backend import POLL_SECONDS, Backend
+from berth_api.limits import AtOnce
 from berth_api.parameters import check_query
 
+STREAMS_AT_ONCE = 256
 _MEDIA_TYPE = "text/event-stream"
 _HEARTBEAT_SECONDS = 10
 # How long a decision made just before `until` is given to reach Postgres.
@@ -30,10 +34,13 @@ _RECORDING_DELAY = timedelta(seconds=2)
 _END = b"event: end\ndata: {}\n\n"
 
 
-@get("/v1/events", media_type=_MEDIA_TYPE)
+@get(
+    "/v1/events", media_type=_MEDIA_TYPE, middleware=[AtOnce(STREAMS_AT_ONCE, "open event streams")]
+)
 async def stream_events(
     request: Request[Any, Any, Any],
     backend: NamedDependency[Backend],
+    callers: NamedDependency[Callers],
     wanted: NamedDependency[DecisionFilter],
     last_seen: Annotated[str | None, HeaderParameter(name="Last-Event-ID")] = None,
 ) -> Stream:
@@ -45,7 +52,10 @@ async def stream_events(
     else:
         after = await ordinal_before(backend.database, wanted.since) if wanted.since else last
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return Stream(_frames(backend, wanted, after), media_type=_MEDIA_TYPE, headers=headers)
+    may_read = partial(callers.may_read, request.headers.get("Authorization"))
+    return Stream(
+        _frames(backend, wanted, after, may_read), media_type=_MEDIA_TYPE, headers=headers
+    )
 
 
 def _ordinal(text: str, last: int) -> int:
@@ -56,20 +66,26 @@ def _ordinal(text: str, last: int) -> int:
     return int(text)
 
 
-async def _frames(backend: Backend, wanted: DecisionFilter, after: int) -> AsyncIterator[bytes]:
+async def _frames(
+    backend: Backend, wanted: DecisionFilter, after: int, may_read: Callable[[], Awaitable[bool]]
+) -> AsyncIterator[bytes]:
     database, heartbeat_due = backend.database, 0.0
     # Without Postgres the stream closes, and the subscriber reconnects.
     with suppress(UnavailableError):
         while not backend.stopping:
             if time.monotonic() >= heartbeat_due:
+                # A stream must not outlast its token.
+                if not await may_read():
+                    return
                 # An id alone is no event, but gives the subscriber a place to resume from.
                 yield b"id: %d\n\n" % after
                 heartbeat_due = time.monotonic() + _HEARTBEAT_SECONDS
             ending = wanted.until and datetime.now(UTC) - _RECORDING_DELAY > wanted.until
             # Shielded, or a subscriber that leaves in mid-query would cost a database connection.
             last = await shield(last_ordinal(database) if ending else backend.recent_ordinal())
-            while after < last and not backend.stopping:
-                events, after = await shield(read_events(database, wanted, after, last))
+            while after < last and not backend.stopping and time.monotonic() < heartbeat_due:
+                async with backend.stream_reads:
+                    events, after = await shield(read_events(database, wanted, after, last))
                 frames = (b"id: %d\ndata: %b\n\n" % (n, event.encode()) for n, event in events)
                 yield b"".join(frames) or b"id: %d\n\n" % after
             if ending and after >= last:

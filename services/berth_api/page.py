@@ -18,18 +18,14 @@ _FILES = {
     for file in Path(__file__).with_name("web").iterdir()
     if file.suffix in _MEDIA_TYPES
 }
+PATHS = ("/", *(f"/web/{name}" for name in _FILES))
 # With Trusted Types required and no policy allowed, a browser refuses to parse a string as markup.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'; trusted-types 'none'"
 )
-_HEADERS = {
-    "Cache-Control": "no-cache",
-    "Content-Security-Policy": _POLICY,
-    "Referrer-Policy": "no-referrer",
-    "X-Content-Type-Options": "nosniff",
-}
+_HEADERS = {"Cache-Control": "no-cache", "Content-Security-Policy": _POLICY}
 
 
 @get("/", include_in_schema=False, sync_to_thread=True)

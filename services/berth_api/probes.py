@@ -5,7 +5,9 @@ from litestar.di import NamedDependency
 from msgspec import Struct
 
 from berth.runtime.telemetry import METRICS_CONTENT_TYPE, render_metrics
+from berth_api.access.callers import Callers
 from berth_api.backend import Backend
+from berth_api.workers import AnyRequest
 
 
 class Readiness(Struct):
@@ -20,9 +22,16 @@ async def healthz() -> dict[str, bool]:
 
 
 @get("/readyz")
-async def readyz(backend: NamedDependency[Backend]) -> Response[Readiness]:
-    """200 once Postgres, NATS and every service are ready; otherwise 503, with the reasons."""
+async def readyz(
+    request: AnyRequest, backend: NamedDependency[Backend], callers: NamedDependency[Callers]
+) -> Response[Readiness]:
+    """200 once Postgres, NATS and every service are ready; otherwise 503, with the reasons.
+
+    A reason may name an address or an object, so a stranger learns only which service waits.
+    """
     waits = await backend.waiting_for()
+    if waits and not await callers.may_read(request.headers.get("Authorization")):
+        waits = list(dict.fromkeys(f"{wait.partition(':')[0]}: not ready" for wait in waits))
     return Response(Readiness(not waits, waits), status_code=503 if waits else 200)
 
 

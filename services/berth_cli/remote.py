@@ -1,11 +1,13 @@
-"""Calls the routes that the public client does not wrap."""
+"""The api, with the running command's credentials."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+import click
 import msgspec
 
+from berth.client import Client
 from berth.client.transport import Transport
 from berth.errors import UnavailableError
 from berth.past.progress import Progress
@@ -20,11 +22,24 @@ class _Line(msgspec.Struct):
     end: bool = False
 
 
+def client_for(server: str) -> Client:
+    return Client(server, **_credentials())
+
+
+def _credentials() -> dict[str, Any]:
+    """`server_option` keeps these flags in the context, so that no command has to pass them on."""
+    context = click.get_current_context(silent=True)
+    return {name: context.meta.get(name) for name in ("token_file", "ca_file")} if context else {}
+
+
 class Remote:
-    """A call is a POST if it has a `body`, which goes as JSON. A None in `query` is left out."""
+    """Calls the routes that the public client does not wrap.
+
+    A call is a POST if it has a `body`, which goes as JSON. A None in `query` is left out.
+    """
 
     def __init__(self, server: str) -> None:
-        self._transport = Transport(server)
+        self._transport = Transport(server, **_credentials())
 
     def ask(self, path: str, form: type[Answer], body: object = None, **query: object) -> Answer:
         with self.open(path, body, **query) as response:

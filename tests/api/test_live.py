@@ -79,7 +79,7 @@ def test_watch_misses_nothing_when_the_api_or_postgres_restarts(api, database_ur
 def test_a_subscriber_that_stops_reading_holds_up_nobody(api, database_url):
     store(database_url, *(decided(f"p{n}", None, message="x" * 10_000) for n in range(1500)))
     with socket.create_connection(("127.0.0.1", api.port)) as stalled:
-        stalled.sendall(b"GET /v1/events?since=1h HTTP/1.1\r\nHost: berth\r\n\r\n")
+        stalled.sendall(b"GET /v1/events?since=1h HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert len(list(islice(Client(api.url).subscribe(since="1h"), 1500))) == 1500
         api.process.terminate()
         assert api.process.wait(20) == 0

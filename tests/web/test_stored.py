@@ -1,7 +1,6 @@
 """The page and its routes on a history written directly: what Kubernetes would refuse or take
 long to make. NATS is down throughout."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,8 +11,9 @@ from berth.events.types import Changed, Removed
 from berth.model.decision import PodRef
 from berth.model.node import Node
 from tests.builders import ZONE
-from tests.recorder.rig import decided, finished, pod, serving_api, sql, store
+from tests.recorder.rig import decided, finished, pod, serving_api, sql
 from tests.web.markup import MARKUP, expect_as_text
+from tests.web.recording import record
 
 START = datetime(2026, 1, 2, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -23,12 +23,6 @@ ROOM = {"cpu": 4000, "pods": 10}
 def refusal(name, namespace="shop", **fields):
     event = decided(name, None, namespace)
     return replace(event, decision=replace(event.decision, **fields))
-
-
-def record(database_url, *events, time=None):
-    # Playwright's event loop holds this thread.
-    with ThreadPoolExecutor() as pool:
-        pool.submit(store, database_url, *events, time=time).result()
 
 
 @pytest.fixture(scope="module")

@@ -3,14 +3,21 @@
 import { href } from "./address.js";
 import { el, facts, section, state } from "./dom.js";
 import { count, dayAndTime, iso, moment, number, podName } from "./format.js";
+import { hasToken } from "./token.js";
 
 const LINES_MAX = 10;
 
 const podHistory = (pod, text = podName(pod)) =>
   el("a", { href: href("history", { pod: podName(pod) }) }, text);
 
+// A browser that follows a link sends no token.
+const linkToJson = (id) =>
+  hasToken()
+    ? id
+    : el("a", { href: `v1/decisions/${id}/explain`, title: "The explanation as JSON" }, id);
+
 function record(decision, title) {
-  const { id, time, node, nominated, victims = [], feasible, evaluated } = decision;
+  const { id, time, node, nominated, victims = [], notes = [], feasible, evaluated } = decision;
   const onMap = (name) =>
     name ? el("a", { href: href("nodes", { node: name, at: time }) }, name) : null;
   return section(
@@ -24,7 +31,8 @@ function record(decision, title) {
       ["Nominated", onMap(nominated)],
       ["Victims", victims.length > 0 && victims.map((victim) => el("div", {}, podHistory(victim)))],
       ["Message", decision.message || null],
-      ["Id", el("a", { href: `v1/decisions/${id}/explain`, title: "The explanation as JSON" }, id)],
+      ["Notes", notes.length > 0 && notes.map((note) => el("div", {}, note))],
+      ["Id", linkToJson(id)],
     ]),
   );
 }

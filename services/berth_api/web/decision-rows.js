@@ -59,7 +59,8 @@ function row({ id, time, kind, pod, node, bind, text, tag }) {
 
 export function decisionRow(decision) {
   const tag = isReconstruction(decision) && reconstructionTag();
-  return row({ ...decision, kind: decision.outcome, text: detail(decision), tag });
+  const text = [detail(decision), ...(decision.notes ?? [])].join(" · ");
+  return row({ ...decision, kind: decision.outcome, text, tag });
 }
 
 /** For what became of a decision: a failed bind, a victim, a kubelet's refusal. */

@@ -9,6 +9,8 @@ import { historyView } from "./history.js";
 import { listenForKeys } from "./keys.js";
 import { nodesView } from "./nodes.js";
 import { pendingView } from "./pending.js";
+import { signInView } from "./sign-in.js";
+import { hasToken, session, setToken } from "./token.js";
 
 // A view returns its elements, and stops all its work when `signal` aborts.
 const VIEWS = new Map([
@@ -22,6 +24,7 @@ const VIEWS = new Map([
 const UNKNOWN = ["Not found", () => problem("There is no such view.")];
 
 const main = document.querySelector("main");
+const signOut = document.getElementById("sign-out");
 let leaving = new AbortController();
 
 function show() {
@@ -31,6 +34,7 @@ function show() {
   const [name, ...rest] = path.split("/");
   const [title, view] = VIEWS.get(name) ?? UNKNOWN;
   document.title = `${title} · Berth`;
+  signOut.hidden = !hasToken();
   for (const link of document.querySelectorAll("header nav a")) {
     link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   }
@@ -39,7 +43,17 @@ function show() {
   scrollTo(0, 0);
 }
 
+function askToSignIn({ detail: refusal }) {
+  leaving.abort();
+  document.title = "Sign in · Berth";
+  fill(main, signInView(refusal));
+  main.querySelector("input").focus();
+}
+
 addEventListener("hashchange", show);
+session.addEventListener("change", show);
+session.addEventListener("refused", askToSignIn);
+signOut.addEventListener("click", () => setToken(null));
 listenForKeys();
 watchHealth();
 show();

@@ -1,7 +1,6 @@
 // The newest events, however fast they come and however long the page stays open.
 
-import { withQuery } from "./address.js";
-import { get } from "./api.js";
+import { follow, get } from "./api.js";
 
 export const ROWS_MAX = 200;
 const BINDS_MAX = 2000;
@@ -35,24 +34,25 @@ export class Subscription {
     this.#connect();
   }
 
-  #connect() {
+  async #connect() {
     this.#connection.abort();
     this.live = false;
     if (document.hidden) return;
     const { signal } = (this.#connection = new AbortController());
-    const source = new EventSource(withQuery("v1/events", this.#filters));
-    signal.addEventListener("abort", () => source.close());
-    source.onmessage = ({ data }) => this.#add(JSON.parse(data));
-    source.onopen = () => this.#catchUp(source, signal);
-    source.onerror = () => {
-      source.close();
-      this.live = false;
-      // An EventSource does not say why it failed. The history takes the same filters, and does.
-      this.#catchUp(source, signal);
-    };
+    const stream = { open: false, refusal: null };
+    stream.refusal = await follow("v1/events", this.#filters, signal, {
+      onEvent: (event) => this.#add(event),
+      onOpen: () => {
+        stream.open = true;
+        this.#catchUp(stream, signal);
+      },
+    });
+    if (signal.aborted) return;
+    stream.open = this.live = false;
+    this.#catchUp(stream, signal);
   }
 
-  async #catchUp(source, signal) {
+  async #catchUp(stream, signal) {
     const before = new Set(this.events.keys());
     try {
       const page = await get("v1/decisions", { ...this.#filters, limit: ROWS_MAX }, signal);
@@ -60,8 +60,8 @@ export class Subscription {
         page.items,
         [...this.events.values()].filter(({ id }) => !before.has(id)),
       );
-      this.error = null;
-      this.live = source.readyState === EventSource.OPEN;
+      this.error = stream.refusal;
+      this.live = stream.open;
     } catch (error) {
       if (signal.aborted) return;
       this.error = error;

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
+from pathlib import Path
 from typing import TypedDict, Unpack
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ from berth.client.transport import Transport
 from berth.client.types import Event, Feed, Feeds, Page, StoredDecision
 from berth.errors import InputError
 from berth.model.decision import Outcome
+from berth.model.feed_name import check_feed_name
 
 _PAGE_SIZE = 500
 
@@ -29,10 +31,21 @@ class Filters(TypedDict, total=False):
 
 
 class Client:
-    """Raises InputError if a request is wrong, and UnavailableError if it may work later."""
+    """Raises InputError if a request is wrong, and UnavailableError if it may work later.
 
-    def __init__(self, server: str = "http://127.0.0.1:8420") -> None:
-        self._transport = Transport(server)
+    It sends the first of `token`, `token_file`, $BERTH_TOKEN_FILE and $BERTH_TOKEN. For https it
+    trusts `ca_file`, else $BERTH_CA_FILE, else the system's authorities.
+    """
+
+    def __init__(
+        self,
+        server: str = "http://127.0.0.1:8420",
+        *,
+        token: str | None = None,
+        token_file: str | Path | None = None,
+        ca_file: str | Path | None = None,
+    ) -> None:
+        self._transport = Transport(server, token=token, token_file=token_file, ca_file=ca_file)
 
     def decisions(
         self, *, limit: int | None = None, **filters: Unpack[Filters]
@@ -72,8 +85,7 @@ class Client:
 
 
 def _feed_path(name: str) -> str:
-    if not name or "/" in name:
-        raise InputError(f"name: {name!r} is not 1 to 64 letters, digits, - and _")
+    check_feed_name(name)
     return _path("feeds", name)
 
 

@@ -19,6 +19,7 @@ _DATA_FORMS: dict[str, type[Decision | BindResult | Preemption]] = {
     **dict.fromkeys(get_args(Outcome), Decision),
     "bound": BindResult,
     "bind-failed": BindResult,
+    "rejected": BindResult,
     "preempted": Preemption,
 }
 

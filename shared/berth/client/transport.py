@@ -1,15 +1,19 @@
 """HTTP requests whose failures are Berth's errors."""
 
 import http.client
+import os
+import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode, urlsplit
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import msgspec
 
+from berth.client.tokens import checked_token, read_tokens
 from berth.client.types import Problem
 from berth.errors import BerthError, InputError, UnavailableError
 
@@ -21,10 +25,22 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class Transport:
-    def __init__(self, server: str) -> None:
+    """Credentials and a CA file that are not given come from the BERTH_* variables."""
+
+    def __init__(
+        self,
+        server: str,
+        *,
+        token: str | None = None,
+        token_file: str | Path | None = None,
+        ca_file: str | Path | None = None,
+    ) -> None:
         self._server = server.rstrip("/")
         direct = _host_of(server) in _LOOPBACK
-        self._opener = build_opener(ProxyHandler({} if direct else None))
+        tls = _trusting(ca_file or os.environ.get("BERTH_CA_FILE"))
+        self._opener = build_opener(ProxyHandler({} if direct else None), HTTPSHandler(context=tls))
+        self._token = token
+        self._token_file = token_file or os.environ.get("BERTH_TOKEN_FILE")
 
     def ask(
         self, method: str, path: str, form: type[Answer], query: Mapping[str, str] | None = None
@@ -44,6 +60,9 @@ class Transport:
         """Failures while reading or decoding the response are translated too."""
         url = f"{self._server}{path}?{urlencode(query, errors='replace')}"
         request = Request(url, body, headers=dict(headers or {}), method=method)
+        if token := self._current_token():
+            # A redirect could lead to another host.
+            request.add_unredirected_header("Authorization", f"Bearer {token}")
         try:
             with self._opener.open(request, timeout=_SILENCE_MAX_SECONDS) as response:
                 yield response
@@ -60,6 +79,15 @@ class Transport:
     def not_berth(self, detail: str) -> InputError:
         return InputError(f"{self._server} does not answer as Berth's API does: {detail}")
 
+    def _current_token(self) -> str | None:
+        """A file is read for each request, since a pod's token is replaced before it expires."""
+        if self._token:
+            return checked_token(self._token, "token")
+        if self._token_file:
+            return read_tokens(Path(self._token_file))[0]
+        variable = os.environ.get("BERTH_TOKEN")
+        return checked_token(variable, "BERTH_TOKEN") if variable else None
+
     def _refusal(self, error: HTTPError) -> BerthError:
         passing = error.code >= 500 or error.code == 429
         try:
@@ -68,7 +96,19 @@ class Transport:
             if not passing:
                 return self.not_berth(f"HTTP {error.code}")
             message = f"{self._server} answers HTTP {error.code}"
+        if error.code == 401:
+            message += "; give one in BERTH_TOKEN, or with --token-file"
         return UnavailableError(message) if passing else InputError(message)
+
+
+def _trusting(ca_file: str | Path | None) -> ssl.SSLContext | None:
+    """None trusts the system's authorities."""
+    try:
+        return ssl.create_default_context(cafile=ca_file) if ca_file else None
+    except ssl.SSLError:
+        raise InputError(f"CA file {ca_file}: it holds no PEM certificate") from None
+    except OSError as error:
+        raise InputError(f"CA file {ca_file}: {str(error.strerror).lower()}") from None
 
 
 def _host_of(server: str) -> str:
@@ -84,4 +124,9 @@ def _cause(error: Exception) -> str:
     reason = error.reason if isinstance(error, URLError) else error
     if isinstance(reason, http.client.HTTPException):
         return "the answer was cut short, or is not HTTP"
+    if isinstance(reason, ssl.SSLCertVerificationError):
+        problem = reason.verify_message.rstrip(".")
+        return f"its certificate is not trusted ({problem}); --ca-file names its authority"
+    if isinstance(reason, ssl.SSLError) and reason.reason == "WRONG_VERSION_NUMBER":
+        return "it does not speak TLS; try http://"
     return str(getattr(reason, "strerror", None) or reason).lower()

@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from berth.errors import InputError
+from berth.files.json_shape import json_shape
+from berth.files.limits import DEPTH_MAX, TOO_DEEP
 from berth.files.values import RepeatedKeyError, mapping_of
 
 _NOT_SPACE = re.compile(r"\S")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def _plain(value: Any) -> Any:
@@ -41,6 +44,18 @@ def json_documents(text: str, source: str) -> Iterator[tuple[int, Any]]:
         except RepeatedKeyError as error:
             raise InputError(f"{source}:{line}: from here on, {error}") from error
         except RecursionError as error:
-            raise InputError(f"{source}:{line}: nested too deeply") from error
+            raise InputError(f"{source}:{line}: {TOO_DEEP}") from error
+        _check(text[counted:end], value, f"{source}:{line}")
         if value is not None:
             yield line, _plain(value)
+
+
+def _check(text: str, value: Any, where: str) -> None:
+    if json_shape(text.encode(errors="replace")).depth > DEPTH_MAX:
+        raise InputError(f"{where}: {TOO_DEEP}")
+    try:
+        if _SURROGATE.search(text):
+            json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:
+        half = ascii(error.object[error.start]).strip("'")
+        raise InputError(f"{where}: from here on, {half} is half of a character") from None

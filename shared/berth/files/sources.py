@@ -7,8 +7,9 @@ from pathlib import Path
 
 from berth.errors import InputError
 from berth.files.documents import Document, parse_documents
-from berth.files.text import decode, read_text
+from berth.files.text import read_stream, read_text
 
+_STDIN = "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
@@ -16,7 +17,7 @@ def read_documents(paths: Iterable[str]) -> Iterator[Document]:
     """Only a folder may yield documents without a kind: it often holds other YAML as well."""
     for path in dict.fromkeys(paths):
         if path == "-":
-            yield from _objects(decode(sys.stdin.buffer.read()), "standard input")
+            yield from _objects(read_stream(sys.stdin.buffer, _STDIN), _STDIN)
         elif os.path.isdir(path):  # noqa: PTH112  (Path.is_dir raises where this says no)
             for file in _files_under(Path(path)):
                 yield from parse_documents(read_text(file), str(file))

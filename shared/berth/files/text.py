@@ -2,18 +2,33 @@
 
 import json
 from pathlib import Path
+from typing import BinaryIO
 
 from berth.errors import InputError
+from berth.files.limits import FILE_BYTES_MAX
+
+_READ_BYTES = 2**20
 
 
 def read_text(path: Path) -> str:
     try:
-        return decode(path.read_bytes())
+        with path.open("rb") as file:
+            return read_stream(file, str(path), path.stat().st_size)
     except OSError as error:
         raise InputError(f"{path}: {(error.strerror or 'cannot be read').lower()}") from error
 
 
-def decode(data: bytes) -> str:
+def read_stream(file: BinaryIO, source: str, known_size: int = 0) -> str:
+    """A pipe or a device has no size, and perhaps no end."""
+    data = bytearray()
+    while max(known_size, len(data)) <= FILE_BYTES_MAX:
+        if not (piece := file.read(_READ_BYTES)):
+            return decode(data)
+        data += piece
+    raise InputError(f"{source}: larger than {FILE_BYTES_MAX // 2**30} GiB, the limit for a file")
+
+
+def decode(data: bytes | bytearray) -> str:
     """UTF-8, -16 or -32, with or without a byte-order mark.
 
     All that Berth reads is ASCII, so a stray Latin-1 byte in a comment is no reason to stop.

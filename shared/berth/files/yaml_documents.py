@@ -10,11 +10,8 @@ from typing import Any
 import yaml
 
 from berth.errors import InputError
+from berth.files.limits import ALIASED_VALUES_MAX, CHARACTERS_PER_VALUE, DEPTH_MAX, TOO_DEEP
 from berth.files.values import RepeatedKeyError, mapping_of
-
-DEPTH_MAX = 200
-ALIASED_VALUES_MAX = 20_000_000
-"""Aliases of aliases can make a few lines stand for billions of values."""
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -26,6 +23,8 @@ class _Collection:
     start: Any
     """The event that opened it."""
     values_before: int
+    height: int = 1
+    """Its levels of nesting, with those that aliases bring."""
     items: list[Any] = field(default_factory=list)
     """A mapping's keys and values alternate."""
 
@@ -48,39 +47,52 @@ def yaml_documents(text: str, source: str) -> Iterator[tuple[int, Any]]:
 
 
 def _build(events: Iterator[Any]) -> Iterator[tuple[int, Any]]:
-    anchors: dict[str, tuple[Any, int]] = {}
+    anchors: dict[str, tuple[Any, int, int]] = {}
     unclosed: list[_Collection] = []
-    aliased = 0
+    values = aliased = 0
     value: Any
-    for index, event in enumerate(events):
-        kind, size = type(event), 1
+    for event in events:
+        kind = type(event)
         if kind is yaml.ScalarEvent:
             null = event.value in _NULLS and not event.style and not event.tag
             value = None if null else event.value
+            size, height = 1 + len(event.value) // CHARACTERS_PER_VALUE, 0
+            values += size
         elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
             if len(unclosed) == DEPTH_MAX:
-                raise _MalformedError(event, f"nested more than {DEPTH_MAX} levels deep")
-            unclosed.append(_Collection(event, index + aliased))
+                raise _MalformedError(event, TOO_DEEP)
+            unclosed.append(_Collection(event, values + aliased))
+            values += 1
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             closed = unclosed.pop()
             value = _mapping(closed) if kind is yaml.MappingEndEvent else _sequence(closed)
-            event, size = closed.start, index + aliased - closed.values_before
+            event, height = closed.start, closed.height
+            size = values + aliased - closed.values_before
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
                 raise _MalformedError(event, f"*{event.anchor} has no anchor before it")
-            value, size = anchors[event.anchor]
+            value, size, height = anchors[event.anchor]
             aliased += size
-            if aliased > ALIASED_VALUES_MAX:
-                raise _MalformedError(event, f"aliases repeat over {ALIASED_VALUES_MAX:,} values")
+            _check_alias(event, aliased, len(unclosed) + height)
         else:
             continue
         if event.anchor:
-            anchors[event.anchor] = value, size
+            anchors[event.anchor] = value, size, height
         if unclosed:
             unclosed[-1].items.append(value)
+            if height >= unclosed[-1].height:
+                unclosed[-1].height = height + 1
         elif value is not None:
             yield event.start_mark.line + 1, value
+
+
+def _check_alias(event: Any, aliased: int, depth: int) -> None:
+    if aliased > ALIASED_VALUES_MAX:
+        problem = f"aliases repeat over {ALIASED_VALUES_MAX:,} values, the limit"
+        raise _MalformedError(event, problem)
+    if depth > DEPTH_MAX:
+        raise _MalformedError(event, TOO_DEEP)
 
 
 def _sequence(collection: _Collection) -> list[Any]:
@@ -103,11 +115,11 @@ def _mapping(collection: _Collection) -> dict[str, Any]:
 def _merged(pairs: list[tuple[str, Any]], collection: _Collection) -> list[tuple[str, Any]]:
     """A mapping's own keys win over merged ones, and an earlier source over a later."""
     inherited: dict[str, Any] = {}
-    for value in (value for key, value in pairs if key == _MERGE_KEY):
-        for source in value if isinstance(value, list) else [value]:
+    for value in (value for key, value in reversed(pairs) if key == _MERGE_KEY):
+        for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
                 raise _MalformedError(collection.start, "`<<` can only merge mappings")
-            inherited = source | inherited
+            inherited |= source
     own = [(key, value) for key, value in pairs if key != _MERGE_KEY]
     overridden = {key for key, _ in own}
     return [pair for pair in inherited.items() if pair[0] not in overridden] + own

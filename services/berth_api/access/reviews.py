@@ -1,0 +1,135 @@
+"""Asks Kubernetes whose a token is, and whether they have a right.
+
+Every pod has a valid token, so the first answer alone would let the whole cluster in.
+"""
+
+import asyncio
+import time
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+import structlog
+from litestar.exceptions import TooManyRequestsException
+from msgspec import Struct
+
+from berth.errors import UnavailableError
+from berth.kube.client import KubeClient
+from berth_api.access.fixed_tokens import digest_of
+from berth_api.access.rights import GROUP, Right
+
+REVIEWS_AT_ONCE = 32
+REMEMBERED_MAX = 1024
+ALLOWED_SECONDS = 30
+REFUSED_SECONDS = 2
+_ANSWER_SECONDS = 10
+_TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+
+_log = structlog.get_logger()
+_Status = TypeVar("_Status")
+
+
+class Verdict(NamedTuple):
+    user: str | None
+    """None if Kubernetes does not know the token."""
+    allowed: bool
+
+
+class _User(Struct):
+    username: str = ""
+    uid: str = ""
+    groups: list[str] = []
+    extra: dict[str, list[str]] = {}
+
+
+class _Identity(Struct):
+    authenticated: bool = False
+    user: _User = msgspec.field(default_factory=_User)
+    audiences: list[str] = []
+
+
+class _Access(Struct):
+    allowed: bool = False
+
+
+class _Review(Struct, Generic[_Status]):
+    status: _Status
+
+
+_Key = tuple[bytes, Right]
+
+
+class _Memory:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._verdicts: dict[_Key, tuple[float, Verdict]] = {}
+
+    def get(self, key: _Key) -> Verdict | None:
+        expiry, verdict = self._verdicts.get(key, (0, None))
+        return verdict if time.monotonic() < expiry else None
+
+    def put(self, key: _Key, verdict: Verdict) -> None:
+        self._verdicts.pop(key, None)
+        self._verdicts[key] = time.monotonic() + self._seconds, verdict
+        if len(self._verdicts) > REMEMBERED_MAX:
+            del self._verdicts[next(iter(self._verdicts))]
+
+
+class Reviews:
+    def __init__(self, kube: KubeClient, audience: str | None) -> None:
+        self._kube = kube
+        self._audience = audience
+        # Apart, so that a flood of wrong tokens cannot push out the right ones.
+        self._allowed, self._refused = _Memory(ALLOWED_SECONDS), _Memory(REFUSED_SECONDS)
+        self._under_way = 0
+        self._last_failure = ""
+
+    async def verdict(self, token: str, right: Right) -> Verdict:
+        key = digest_of(token), right
+        if known := self._allowed.get(key) or self._refused.get(key):
+            return known
+        if self._under_way >= REVIEWS_AT_ONCE:
+            raise TooManyRequestsException(
+                f"the api is reviewing {REVIEWS_AT_ONCE} tokens already, its limit; try again later"
+            )
+        self._under_way += 1
+        try:
+            verdict = await asyncio.wait_for(self._review(token, right), _ANSWER_SECONDS)
+        except (UnavailableError, TimeoutError, msgspec.DecodeError) as error:
+            raise self._failure(str(error) or "timed out") from None
+        finally:
+            self._under_way -= 1
+        self._last_failure = ""
+        (self._allowed if verdict.allowed else self._refused).put(key, verdict)
+        return verdict
+
+    def _failure(self, reason: str) -> UnavailableError:
+        """The caller is still a stranger, so only the log gets the reason."""
+        if reason != self._last_failure:
+            _log.error("cannot review tokens", reason=reason)
+            self._last_failure = reason
+        return UnavailableError("the api cannot have Kubernetes review tokens; its log says why")
+
+    async def _review(self, token: str, right: Right) -> Verdict:
+        audiences = [self._audience] if self._audience else []
+        asked = {"token": token, "audiences": audiences}
+        identity = (await self._post(_TOKEN_REVIEWS, asked, _Review[_Identity])).status
+        # An authenticator that knows nothing of audiences answers without the one asked for.
+        if not identity.authenticated or not set(audiences) <= set(identity.audiences):
+            return Verdict(None, allowed=False)
+        user = identity.user
+        question = {
+            "user": user.username,
+            "uid": user.uid,
+            "groups": user.groups,
+            "extra": user.extra,
+            "resourceAttributes": {"group": GROUP, **right._asdict()},
+        }
+        access = (await self._post(_ACCESS_REVIEWS, question, _Review[_Access])).status
+        return Verdict(user.username, access.allowed)
+
+    async def _post(self, path: str, spec: object, form: type[_Status]) -> _Status:
+        reply = await self._kube.request("POST", path, {"spec": spec})
+        if not reply.ok:
+            raise self._kube.refusal(f"POST {path}", reply)
+        return msgspec.json.decode(reply.body, type=form)

@@ -1,0 +1,95 @@
+"""Bounds on what requests may hold of the api, as middleware."""
+
+import asyncio
+
+from litestar.exceptions import ClientException, TooManyRequestsException
+from litestar.types import ASGIApp, Receive, ReceiveMessage, Scope, Send
+
+from berth.errors import InputError
+from berth.files.json_shape import json_shape
+from berth.files.limits import DEPTH_MAX, TOO_DEEP
+
+BODY_BYTES_MAX = 16 * 2**20
+BODY_VALUES_MAX = 1_000_000
+BODIES_AT_ONCE = 16
+_BODY_SECONDS = 60
+
+
+class AtOnce:
+    """Middleware that refuses a request while `most` are under way, on all the routes it is on."""
+
+    def __init__(self, most: int, what: str) -> None:
+        self._most = most
+        self._refusal = f"the api has {most} {what} already, its limit; try again later"
+        self._under_way = 0
+
+    def __call__(self, app: ASGIApp) -> ASGIApp:
+        async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+            if self._under_way >= self._most:
+                raise TooManyRequestsException(self._refusal)
+            self._under_way += 1
+            try:
+                await app(scope, receive, send)
+            finally:
+                self._under_way -= 1
+
+        return counted
+
+
+class BoundedBodies:
+    """Middleware that reads a POST's JSON, and measures it before anything decodes it."""
+
+    def __init__(self) -> None:
+        self._at_once = AtOnce(BODIES_AT_ONCE, "requests with a body")
+
+    def __call__(self, app: ASGIApp) -> ASGIApp:
+        async def with_body(scope: Scope, receive: Receive, send: Send) -> None:
+            unread = [await _checked_body(scope, receive)]
+
+            async def receive_again() -> ReceiveMessage:
+                if unread:
+                    return {"type": "http.request", "body": unread.pop(), "more_body": False}
+                return await receive()
+
+            await app(scope, receive_again, send)
+
+        async def choose(scope: Scope, receive: Receive, send: Send) -> None:
+            chosen = self._at_once(with_body) if scope.get("method") == "POST" else app
+            await chosen(scope, receive, send)
+
+        return choose
+
+
+async def _checked_body(scope: Scope, receive: Receive) -> bytes:
+    try:
+        body = await asyncio.wait_for(_read(scope, receive), _BODY_SECONDS)
+    except TimeoutError:
+        late = f"the request's body took over {_BODY_SECONDS} s, the limit"
+        raise ClientException(late, status_code=408) from None
+    shape = await asyncio.to_thread(json_shape, body)
+    if shape.depth > DEPTH_MAX:
+        raise InputError(f"the request's body is {TOO_DEEP}")
+    if shape.values > BODY_VALUES_MAX:
+        raise _too_large(f"{BODY_VALUES_MAX:,} values")
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        raise InputError("the request's body is not UTF-8") from None
+    return body
+
+
+async def _read(scope: Scope, receive: Receive) -> bytes:
+    declared = int(dict(scope["headers"]).get(b"content-length", 0))
+    body = bytearray()
+    while max(declared, len(body)) <= BODY_BYTES_MAX:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise InputError("the request's body was cut short")
+        body += message["body"]
+        if not message["more_body"] and len(body) <= BODY_BYTES_MAX:
+            return bytes(body)
+    raise _too_large(f"{BODY_BYTES_MAX // 2**20} MiB")
+
+
+def _too_large(limit: str) -> ClientException:
+    return ClientException(f"the request's body is over {limit}, the limit", status_code=413)
