@@ -14,9 +14,10 @@ Zones without `memory` stand for a kubelet whose memory manager is off, and `pin
 one whose CPU manager is. Node totals are not checked: that is another part of the kubelet.
 
 Within a set of several zones, CPUs come first from zones that are wholly free and wholly needed,
-then from the zone with the fewest left; memory and devices come in the order of zone ids. CPUs that an
-init container took and no later container reused stay with the pod, as they do in kubelet 1.34;
-its memory and devices are free again once the pod is admitted.
+then from the zone with the fewest left; memory and devices come in the order of zone ids.
+
+CPUs that an init container took and no later container reused stay with the pod, as in kubelet
+1.34. Its memory and devices are free again once the pod is admitted.
 """
 
 import itertools

@@ -1,0 +1,1 @@
+"""The node role: scans the kubelet into a NodeResourceTopology, and never touches the log."""

@@ -1,0 +1,29 @@
+"""Where a scan looks. Light enough for the command line to import for its defaults."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+ALL_NAMESPACES = "*"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings:
+    node_name: str | None = None
+    kubelet_dir: Path = Path("/var/lib/kubelet")
+    pod_resources_socket: Path | None = None
+    kubelet_config: str | None = None
+    """A file, or the address of the kubelet's /configz."""
+    configz_token_file: Path | None = None
+    configz_ca_file: Path | None = None
+    configz_insecure: bool = False
+    sysfs: Path = Path("/sys")
+    scan_namespace: str = ALL_NAMESPACES
+    scan_interval_seconds: float = 60
+
+    @property
+    def socket(self) -> Path:
+        return self.pod_resources_socket or self.kubelet_dir / "pod-resources/kubelet.sock"
+
+    @property
+    def config_source(self) -> str:
+        return self.kubelet_config or str(self.kubelet_dir / "config.yaml")
