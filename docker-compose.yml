@@ -2,9 +2,6 @@
 # For a real cluster, add deploy/compose.cluster.yml. Both are described in docs/running.md.
 name: berth
 
-x-nats-url: &nats-url
-  BERTH_NATS_URL: nats://berth:${BERTH_NATS_PASSWORD:-demo-only}@nats:4222
-
 x-database-url: &database-url
   BERTH_DATABASE_URL: postgresql://berth:${BERTH_POSTGRES_PASSWORD:-demo-only}@postgres:5432/berth
 
@@ -46,8 +43,6 @@ x-after-recorder: &after-recorder
 
 x-cluster-client: &cluster-client
   <<: *berth
-  environment:
-    <<: [*nats-url, *kubeconfig]
   volumes: ["kubeconfig:/etc/berth/kube:ro"]
   depends_on:
     <<: *after-recorder
@@ -61,6 +56,14 @@ services:
     environment:
       # NATS parses the value, so the quotes keep one that starts with a digit a string.
       BERTH_NATS_PASSWORD: '"${BERTH_NATS_PASSWORD:-demo-only}"'
+      BERTH_NATS_PASSWORD_SUBSCRIBER: '"${BERTH_NATS_PASSWORD_SUBSCRIBER:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_NODE_WATCHER: '"${BERTH_NATS_PASSWORD_NODE_WATCHER:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_TOPOLOGY_UPDATER: '"${BERTH_NATS_PASSWORD_TOPOLOGY_UPDATER:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_METRICS_COLLECTOR: '"${BERTH_NATS_PASSWORD_METRICS_COLLECTOR:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_SCHEDULING_CORE: '"${BERTH_NATS_PASSWORD_SCHEDULING_CORE:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_BINDER: '"${BERTH_NATS_PASSWORD_BINDER:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_RECORDER: '"${BERTH_NATS_PASSWORD_RECORDER:-${BERTH_NATS_PASSWORD:-demo-only}}"'
+      BERTH_NATS_PASSWORD_API: '"${BERTH_NATS_PASSWORD_API:-${BERTH_NATS_PASSWORD:-demo-only}}"'
     ports: ["127.0.0.1:${BERTH_NATS_PORT:-4222}:4222"]
     volumes:
       - nats:/data
@@ -90,7 +93,9 @@ services:
     <<: *berth
     command: [run, recorder]
     environment:
-      <<: [*nats-url, *database-url]
+      <<: *database-url
+      BERTH_NATS_URL: nats://recorder:${BERTH_NATS_PASSWORD_RECORDER:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
+      BERTH_RETENTION: ${BERTH_RETENTION:-30d}
     depends_on:
       nats: {condition: service_healthy}
       postgres: {condition: service_healthy}
@@ -98,24 +103,52 @@ services:
   node-watcher:
     <<: *cluster-client
     command: [run, node-watcher]
+    environment:
+      <<: *kubeconfig
+      BERTH_NATS_URL: nats://node-watcher:${BERTH_NATS_PASSWORD_NODE_WATCHER:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
+
+  topology-updater:
+    <<: *cluster-client
+    command: [run, topology-updater]
+    environment:
+      <<: *kubeconfig
+      BERTH_NATS_URL: nats://topology-updater:${BERTH_NATS_PASSWORD_TOPOLOGY_UPDATER:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
+      BERTH_TSC_LABELS: ${BERTH_TSC_LABELS:-auto}
+
+  metrics-collector:
+    <<: *cluster-client
+    command: [run, metrics-collector]
+    environment:
+      <<: *kubeconfig
+      BERTH_NATS_URL: nats://metrics-collector:${BERTH_NATS_PASSWORD_METRICS_COLLECTOR:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
+      BERTH_USAGE_SOURCE: ${BERTH_USAGE_SOURCE:-auto}
+      BERTH_PROMETHEUS_URL: ${BERTH_PROMETHEUS_URL:-}
 
   # It reads from Kubernetes only for extenders.
   scheduling-core:
     <<: *cluster-client
     command: [run, scheduling-core, --config, /etc/berth/scheduler.yaml]
+    environment:
+      <<: *kubeconfig
+      BERTH_NATS_URL: nats://scheduling-core:${BERTH_NATS_PASSWORD_SCHEDULING_CORE:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
+      BERTH_WAIT_FOR: topology-updater,metrics-collector
     configs: &scheduler-config
       - {source: scheduler, target: /etc/berth/scheduler.yaml}
 
   binder:
     <<: *cluster-client
     command: [run, binder, --config, /etc/berth/scheduler.yaml]
+    environment:
+      <<: *kubeconfig
+      BERTH_NATS_URL: nats://binder:${BERTH_NATS_PASSWORD_BINDER:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
     configs: *scheduler-config
 
   api:
     <<: *berth
     command: [run, api]
     environment:
-      <<: [*nats-url, *database-url]
+      <<: *database-url
+      BERTH_NATS_URL: nats://api:${BERTH_NATS_PASSWORD_API:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
       # The port is published on the host's loopback only.
       BERTH_ALLOW_ANONYMOUS: "true"
       BERTH_ALLOWED_HOSTS: api

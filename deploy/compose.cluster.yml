@@ -26,6 +26,8 @@ services:
     environment:
       POSTGRES_PASSWORD: ${BERTH_POSTGRES_PASSWORD:?set it to a secret of letters and digits}
   node-watcher: *cluster-client
+  topology-updater: *cluster-client
+  metrics-collector: *cluster-client
   scheduling-core: *cluster-client
   binder: *cluster-client
   strategy-agent:

@@ -122,3 +122,16 @@ rules:
   - apiGroups: [""]
     resources: [nodes/proxy]
     verbs: [get]
+---
+# For topology-updater's node role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-topology-scanner
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  - apiGroups: [topology.node.k8s.io]
+    resources: [noderesourcetopologies]
+    verbs: [get, create, update]

@@ -242,3 +242,24 @@ status:
   podsMetric:
     - {namespace: shop, name: web, priority: koord-prod, podUsage: {resources: {cpu: 70m}}}
     - {namespace: shop, name: unmeasured}
+---
+apiVersion: topology.node.k8s.io/v1alpha2
+kind: NodeResourceTopology
+metadata:
+  name: two-sockets
+  creationTimestamp: "2026-01-01T00:00:00Z"
+  annotations: {berth.dev/pod-zones: '{"default/a":{"node-0":{"cpu":"4"}},"kube-system/b":{}}'}
+attributes:
+- {name: topologyManagerPolicy, value: restricted}
+- {name: topologyManagerScope, value: pod}
+- {name: topologyManagerMaxNUMANodes, value: "16"}
+- {name: nodeTopologyPodsFingerprint, value: pfp0v001946bb722063b6bab}
+- {name: nodeTopologyPodsFingerprintMethod, value: with-exclusive-resources}
+zones:
+- name: node-0
+  type: Node
+  costs: [{name: node-0, value: 10}, {name: node-1, value: 21}]
+  resources: [{name: cpu, capacity: "8", allocatable: "7", available: "3"}]
+- name: node-1
+  type: Node
+  resources: [{name: memory, capacity: 8Gi, allocatable: 7Gi, available: 7Gi}]

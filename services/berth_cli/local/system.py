@@ -20,7 +20,7 @@ from berth_cli.local.supervisor import Supervisor
 
 _READY_POLL_S = 0.2
 _SILENT_WAIT_S = 10
-_REPORTERS = ("topology-updater",)
+_REPORTERS = ("topology-updater", "metrics-collector")
 
 
 @dataclass(frozen=True, kw_only=True)

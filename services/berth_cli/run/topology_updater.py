@@ -6,9 +6,16 @@ import click
 
 from berth_cli.options import observe_option, option, tsc_labels_option
 from berth_cli.run.common import kubeconfig_option, listen_options, log_options, start
+from berth_cli.scan_options import scan_interval_option, scan_options, take_scan_settings
 
 
 @click.command("topology-updater")
+@option(
+    "--role",
+    type=click.Choice(["cluster", "node"]),
+    default="cluster",
+    help="cluster: log zones and VMs, and keep TSC labels. node: scan this node's kubelet.",
+)
 @log_options
 @kubeconfig_option
 @observe_option
@@ -19,9 +26,18 @@ from berth_cli.run.common import kubeconfig_option, listen_options, log_options,
     default=30,
     help="The longest time between two passes over the TSC labels.",
 )
+@scan_options
+@scan_interval_option
 @listen_options(8427)
-def topology_updater(**given: Any) -> None:
-    """Log NUMA zones and VMs, and keep the TSC labels."""
-    from berth_topology_updater.cluster.service import serve
+def topology_updater(role: str, **given: Any) -> None:
+    """Log NUMA zones and VMs and keep the TSC labels, or scan one node's zones."""
+    scanning = take_scan_settings(given)
+    if role == "node":
+        from berth_topology_updater.node.service import serve as serve_node
 
-    start(serve, given)
+        kept = {name: given[name] for name in ("kubeconfig", "observe", "host", "port")}
+        start(serve_node, kept | {"scanning": scanning})
+    else:
+        from berth_topology_updater.cluster.service import serve
+
+        start(serve, given)

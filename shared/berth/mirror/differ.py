@@ -11,8 +11,12 @@ from berth.mirror.salvage import read_remains
 from berth.model.kinds import AnyObject
 from berth.model.strategy import ConfigMap
 from berth.objects.kinds import Kind
+from berth.runtime.telemetry import meter
 
 _log = structlog.get_logger()
+_unreadable = meter.create_counter(
+    "berth_unreadable_objects", description="Versions of objects that could not be read, by kind"
+)
 
 
 class Differ:
@@ -59,6 +63,7 @@ class Differ:
         except InputError as error:
             remains = read_remains(self._kind, seen.json)
             _log.warning("unreadable", kind=self._kind.name, name=remains.name, fault=str(error))
+            _unreadable.add(1, {"kind": self._kind.name})
             return remains.key, remains.stand_in(str(error))
         if isinstance(current, ConfigMap) and current.fault:
             _log.warning("invalid", kind=current.kind, name=current.key, fault=current.fault)

@@ -6,6 +6,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.storage import StorageObject
 from berth.model.strategy import ConfigMap
+from berth.model.topology import NodeResourceTopology
 from berth.model.usage import NodeMetric
 from berth.model.vm import KubeVirt, VirtualMachineInstance
 
@@ -19,6 +20,7 @@ AnyObject = (
     | ReplicationController
     | PodDisruptionBudget
     | StorageObject
+    | NodeResourceTopology
     | NodeMetric
     | ConfigMap
     | VirtualMachineInstance

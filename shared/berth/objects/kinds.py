@@ -22,6 +22,7 @@ from berth.objects.meta import WireObject
 from berth.objects.node import WireNode, read_node
 from berth.objects.pod import read_pod
 from berth.objects.pod_wire import WirePod
+from berth.objects.topology import WireTopology, read_topology
 from berth.objects.usage import WireNodeMetric, read_node_metric
 
 
@@ -189,6 +190,17 @@ KINDS: dict[str, Kind] = {
             subject="usage",
             optional=True,
             decisive=False,
+        ),
+        Kind(
+            "NodeResourceTopology",
+            "topology.node.k8s.io/v1alpha2",
+            "noderesourcetopologies",
+            WireTopology,
+            read_topology,
+            namespaced=False,
+            subject="topology",
+            optional=True,
+            older_versions=("topology.node.k8s.io/v1alpha1",),
         ),
     )
 }

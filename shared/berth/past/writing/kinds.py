@@ -14,6 +14,7 @@ from berth.past.writing import storage, vm
 from berth.past.writing.parts import Json, label_selector, labels_of, quantities, some, timestamp
 from berth.past.writing.pods import write_pod
 from berth.past.writing.strategy import write_config_map
+from berth.past.writing.topology import write_topology
 from berth.past.writing.usage import write_node_metric
 
 
@@ -85,4 +86,5 @@ _WRITERS: dict[str, Callable[[Any, datetime], Json]] = {
     "VirtualMachineInstance": vm.write_instance,
     "KubeVirt": vm.write_kubevirt,
     "NodeMetric": write_node_metric,
+    "NodeResourceTopology": write_topology,
 }
