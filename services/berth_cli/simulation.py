@@ -1,7 +1,7 @@
 """Places pending pods with the live scheduler's engine and no servers."""
 
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from berth.config import installed_plugins
@@ -13,20 +13,37 @@ from berth.model.decision import Decision
 from berth.model.extender import ExtenderCall, ExtenderReply
 from berth.model.kinds import AnyObject
 from berth.model.pod import Pod
+from berth.model.topology import NodeResourceTopology
+from berth.model.usage import FUTURE_TOLERANCE_SECONDS, NodeMetric
 
 Ask = Callable[[Ledger, Pod, ExtenderCall], ExtenderReply]
 
 
 class Simulation:
-    def __init__(self, config: Config, objects: Iterable[AnyObject]) -> None:
+    def __init__(
+        self, config: Config, objects: Iterable[AnyObject], now: datetime | None = None
+    ) -> None:
+        """Without `now`, the clock is the newest usage report's time, or else the real one."""
         self._profiles = [profile.name for profile in config.profiles]
         self._engine = Engine(registry=installed_plugins())
         self._engine.apply(Configured(LOG_START, config))
-        pending = []
+        pending, times = [], []
+        self.reported_later: list[str] = []
+        """The nodes whose usage reports were left out, being from after `now`."""
         for item in objects:
+            if isinstance(item, NodeMetric) and item.time:
+                if now and item.time - now > timedelta(seconds=FUTURE_TOLERANCE_SECONDS):
+                    self.reported_later.append(item.name)
+                    continue
+                times.append(item.time)
+            elif isinstance(item, NodeResourceTopology) and item.time:
+                times.append(item.time)
             self._engine.apply(Changed(item))
             if isinstance(item, Pod) and item.awaits_node:
                 pending.append(item)
+        self.now = now or max(times, default=datetime.now(UTC))
+        self.notes: dict[str, None] = {}
+        """Those of the decisions so far, each once."""
         self.pending = sorted(pending, key=lambda pod: -pod.priority)
         """By priority, then in the order given."""
         self.node_count = len(self._engine.ledger.nodes)
@@ -35,12 +52,13 @@ class Simulation:
 
     def decide(self, *, each: bool, top: int | None, ask: Ask | None) -> Iterator[Decision]:
         """With `each`, a placed pod takes no room from those after it. `ask` calls an extender."""
-        now = datetime.now(UTC)
+        now = self.now
         for number, pod in enumerate(self.pending, 1):
             profile = pod.scheduler if pod.scheduler in self._profiles else self._profiles[0]
             asking = partial(ask, self._engine.ledger, pod) if ask else None
             decision, _ = self._engine.decide(pod, f"simulated-{number}", now, profile, top, asking)
             self.placed_count += decision.node is not None
+            self.notes.update(dict.fromkeys(decision.notes))
             if decision.victims:
                 self.preemptions.append(decision)
             if not each:

@@ -1,10 +1,12 @@
 """`berth simulate`."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
 import click
 
+from berth_cli.decision_filters import time_flag
 from berth_cli.decision_table import print_decisions
 from berth_cli.notes import tell
 from berth_cli.options import EXIT_NO, option, output_option
@@ -29,6 +31,12 @@ from berth_cli.score_table import print_scores
     is_flag=True,
     help="Send the pods and nodes to the configuration's extenders. None is asked to bind.",
 )
+@option(
+    "--now",
+    metavar="TIME",
+    callback=time_flag,
+    help="The time at which to judge usage reports.  [default: that of the newest one]",
+)
 @output_option
 def simulate(
     files: tuple[str, ...],
@@ -36,6 +44,7 @@ def simulate(
     each: bool,
     top: int | None,
     call_extenders: bool,
+    now: datetime | None,
     output: str,
 ) -> None:
     """Place the pending pods in some files, with no cluster.
@@ -52,6 +61,7 @@ def simulate(
     # Imported here, so that `berth --help` does not wait for NumPy.
     from berth.config import read_config
     from berth.engine.engine import CANDIDATES_KEPT
+    from berth.explain.words import listed
     from berth.files.documents import Document
     from berth.files.sources import read_documents
     from berth.manifests import read_manifests
@@ -69,7 +79,9 @@ def simulate(
     tell([*loaded.notes, *manifests.notes])
     if loaded.config.extenders and not call_extenders:
         tell(["the configuration's extenders are left out; --call-extenders calls them"])
-    simulation = Simulation(loaded.config, with_progress(manifests.objects, "objects loaded"))
+    simulation = Simulation(loaded.config, with_progress(manifests.objects, "objects loaded"), now)
+    if simulation.reported_later:
+        tell([f"skipped usage reports from after --now: {listed(simulation.reported_later)}"])
     if not simulation.node_count:
         tell(["the files hold no nodes; `kubectl get nodes -o yaml` prints a cluster's"])
     total = len(simulation.pending)
@@ -84,6 +96,7 @@ def simulate(
             print_scores(decision)
     else:
         print_decisions(decisions, output)
+    tell(simulation.notes)
     tell(
         f"{made.pod} would fit on {made.nominated} by preempting "
         + ", ".join(map(str, made.victims))

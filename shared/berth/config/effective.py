@@ -6,13 +6,13 @@ import msgspec
 
 from berth.config import strict
 from berth.config.arguments import read_plugin_configs
-from berth.config.duration import duration_seconds
 from berth.config.extenders import ignored_resources, read_extenders
 from berth.config.findings import Findings
 from berth.config.installed import Registry
 from berth.config.points import Points
 from berth.config.schema import Configuration, ProfileSpec, Unused
 from berth.model.config import Config, Profile
+from berth.model.duration import duration_seconds
 
 _FIT = "NodeResourcesFit"
 

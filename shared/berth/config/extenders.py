@@ -10,8 +10,8 @@ import msgspec
 from msgspec import Meta, field
 from yarl import URL
 
-from berth.config.duration import duration_seconds
 from berth.config.findings import Findings
+from berth.model.duration import duration_seconds
 from berth.model.extender import Extender
 from berth.objects.meta import Wire
 

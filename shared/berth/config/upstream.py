@@ -17,6 +17,8 @@ IDLE_POINTS = {
 
 ARGUMENTS = {
     "DynamicResources": ("filterTimeout",),
+    "LoadAwareScheduling": ("estimator", "supportedResources"),
+    "NodeResourceTopologyMatch": ("cache", "cacheResyncPeriodSeconds", "discardReservedNodes"),
     "VolumeBinding": ("shape",),
 }
 """Accepted even if the plugin's `args_type` lacks them."""

@@ -43,6 +43,9 @@ class Case:
     recorded: Decision | None = None
     """Its extender replies stand in for the extenders, which are never called."""
 
+    def __post_init__(self) -> None:
+        self.engine.cluster.now = self.now
+
     @property
     def table(self) -> NodeTable:
         return self.engine.cluster.table

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 
 from berth.engine.arrays import Mask
 from berth.engine.filtering import looks_beyond_node
+from berth.engine.plugins.load_aware import LoadAwareScheduling
 from berth.engine.plugins.node_resources_fit import NodeResourcesFit
 from berth.engine.registry import BUILT_IN
 from berth.engine.resources import ResourceIndex
 from berth.events.types import Changed, Removed
 from berth.explain.case import Case
+from berth.explain.figures.load import too_busy
 from berth.explain.figures.neighbours import UNEVEN
 from berth.explain.figures.room import lack_of, port_taken
 from berth.explain.survey import Survey
 from berth.model.pod import Pod
-from berth.model.quantity import PODS
+from berth.model.quantity import PODS, is_extended
 from berth.model.storage import PersistentVolumeClaim
 from berth.whatif.answer import Limit
 from berth.whatif.placing import Placer
@@ -57,6 +59,7 @@ def _slots_by_cause(case: Case) -> dict[str, np.typing.NDArray[np.int64]]:
         {*filters, *case.pipeline.profile.prefilters} <= BUILT_IN.keys()
         and not (pod.claims or pod.disks or cluster.ledger.nominations)
         and not looks_beyond_node(pod, case.pipeline, cluster)
+        and not (case.table.reports["NodeResourceTopology"] and _may_be_aligned(pod))
     )
     fit = filters.get("NodeResourcesFit")
     if not simple or not isinstance(fit, NodeResourcesFit):
@@ -67,7 +70,13 @@ def _slots_by_cause(case: Case) -> dict[str, np.typing.NDArray[np.int64]]:
         slots[lack_of(name)] = free // amount
     if pod.host_ports and "NodePorts" in filters:
         slots[port_taken(pod.host_ports[0])] = np.ones(case.table.size, np.int64)
+    if isinstance(load := filters.get("LoadAwareScheduling"), LoadAwareScheduling):
+        slots |= {too_busy(name): n for name, n in load.replicas_admitted(pod, cluster).items()}
     return slots
+
+
+def _may_be_aligned(pod: Pod) -> bool:
+    return pod.qos == "Guaranteed" or any(map(is_extended, pod.requests))
 
 
 def _by_arithmetic(case: Case, slots: dict[str, np.typing.NDArray[np.int64]]) -> Headroom:

@@ -1,4 +1,4 @@
-"""Durations as Go writes them, which is how a KubeSchedulerConfiguration has them."""
+"""Durations as Go writes them, such as 90s or 5m0s."""
 
 import re
 

@@ -1,0 +1,1 @@
+"""Logs what each node is measured to use."""

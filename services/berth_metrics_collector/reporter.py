@@ -1,0 +1,50 @@
+"""Keeps the log's usage reports in step with a source."""
+
+from collections.abc import Container
+from datetime import UTC, datetime, timedelta
+
+from berth.bus.outbox import Outbox
+from berth.events.types import Changed, Removed
+from berth.model.usage import FUTURE_TOLERANCE_SECONDS, NodeMetric
+from berth_metrics_collector.metrics import Metrics
+from berth_metrics_collector.scene import Scene
+
+
+def is_from_the_future(report: NodeMetric, metrics: Metrics) -> bool:
+    """If so, it is counted as skipped."""
+    ahead = report.time - datetime.now(UTC) if report.time else timedelta()
+    if ahead.total_seconds() <= FUTURE_TOLERANCE_SECONDS:
+        metrics.recovered(report.name)
+        return False
+    metrics.skip(report.name, "future", f"its time is {ahead.total_seconds():,.0f} s ahead of ours")
+    return True
+
+
+class Reporter:
+    def __init__(
+        self, logged: dict[str, NodeMetric], scene: Scene, outbox: Outbox, metrics: Metrics
+    ) -> None:
+        self.logged = logged
+        self._scene, self._outbox, self._metrics = scene, outbox, metrics
+
+    async def report(self, report: NodeMetric) -> None:
+        scene, name = self._scene, report.name
+        if scene.is_whole:
+            report = scene.demand.abridge(report, scene.nodes.get(name), scene.pods_on(name))
+        if report != self.logged.get(name):
+            self.logged[name] = report
+            self._metrics.logged_count += 1
+            await self._put(Changed(report))
+
+    async def remove(self, name: str) -> None:
+        if self.logged.pop(name, None) is not None:
+            await self._put(Removed(NodeMetric.__name__, name))
+
+    async def keep_only(self, names: Container[str]) -> None:
+        for name in sorted(name for name in self.logged if name not in names):
+            await self.remove(name)
+
+    async def _put(self, event: Changed | Removed) -> None:
+        self._outbox.put(event)
+        if self._outbox.full:
+            await self._outbox.drained()

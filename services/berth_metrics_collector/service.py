@@ -1,0 +1,119 @@
+"""Chooses a source, and logs its reports. Nothing that a source does makes the service unready."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any, NoReturn, cast
+
+import structlog
+
+from berth.bus.appender import Appender
+from berth.bus.leadership import lead
+from berth.bus.log import Log
+from berth.bus.outbox import Outbox
+from berth.bus.reader import read_ledger
+from berth.errors import UnavailableError
+from berth.kube.client import KubeClient
+from berth.model.usage import NodeMetric
+from berth.runtime.health import Health
+from berth.runtime.retry import together
+from berth.runtime.settings import Settings
+from berth_metrics_collector.metrics import Metrics
+from berth_metrics_collector.reporter import Reporter
+from berth_metrics_collector.sampling import Sampler, Source
+from berth_metrics_collector.scene import Scene
+from berth_metrics_collector.settings import UsageSettings
+from berth_metrics_collector.sources import koordinator
+from berth_metrics_collector.sources.discovery import NONE, discover
+from berth_metrics_collector.sources.kubelet import Kubelets
+from berth_metrics_collector.sources.metrics_api import MetricsApi
+from berth_metrics_collector.sources.prometheus import Prometheus, query_url
+
+_LOOK_AGAIN_SECONDS = 5
+_NO_SOURCE = (
+    "the cluster has neither Koordinator's NodeMetric nor the metrics.k8s.io API, "
+    "so pods are placed by their requests alone"
+)
+
+_log = structlog.get_logger()
+
+
+async def serve(settings: Settings, health: Health, **given: Any) -> None:
+    if given.get("prometheus_url") and given.get("usage_source", "auto") == "auto":
+        given["usage_source"] = "prometheus"
+    usage, metrics = UsageSettings(**given), Metrics()
+    if usage.usage_source == "prometheus":
+        query_url(usage)
+
+    async def term(log: Log) -> NoReturn:
+        outbox = Outbox(await Appender.open(log, "usage"))
+        ledger, reader = await read_ledger(log)
+        logged = cast(dict[str, NodeMetric], ledger.objects.pop(NodeMetric.__name__, {}))
+        scene = Scene(ledger)
+        reporter = Reporter(logged, scene, outbox, metrics)
+        metrics.reports = logged
+        health.started()
+        try:
+            collector = _Collector(usage, client, scene, reporter, metrics)
+            await together(outbox.run(), scene.follow(reader), collector.run())
+        finally:
+            metrics.source, metrics.reports = None, {}
+
+    async with KubeClient(settings.kubeconfig) as client:
+        await lead(settings, health, term)
+
+
+class _SourceChangedError(Exception):
+    pass
+
+
+class _Collector:
+    def __init__(
+        self,
+        settings: UsageSettings,
+        client: KubeClient,
+        scene: Scene,
+        reporter: Reporter,
+        metrics: Metrics,
+    ) -> None:
+        self._settings, self._client = settings, client
+        self._scene, self._reporter, self._metrics = scene, reporter, metrics
+        self._found: str | None = None
+
+    async def run(self) -> NoReturn:
+        if self._settings.usage_source != "auto":
+            await self._collect(self._settings.usage_source)
+        while True:
+            with suppress(_SourceChangedError):
+                collecting = [self._collect(self._found)] if self._found else []
+                await together(self._look_out(), *collecting)
+
+    async def _look_out(self) -> NoReturn:
+        """A source that is only down stays the source."""
+        while True:
+            try:
+                found = await discover(self._client)
+            except UnavailableError as error:
+                self._metrics.skip("discovery", "unavailable", str(error))
+            else:
+                self._metrics.recovered("discovery")
+                if found != self._found:
+                    self._found = found
+                    raise _SourceChangedError
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+    async def _collect(self, name: str) -> NoReturn:
+        self._metrics.source = name
+        if name == NONE:
+            _log.info("no source of usage", detail=_NO_SOURCE)
+            await self._reporter.keep_only(())
+            await asyncio.Future()
+        _log.info("collecting", source=name)
+        if name == "koordinator":
+            await koordinator.follow(self._client, self._reporter, self._metrics)
+        source = self._sampled(name)
+        await Sampler(source, self._settings, self._scene, self._reporter, self._metrics).run()
+
+    def _sampled(self, name: str) -> Source:
+        if name == "prometheus":
+            return Prometheus(self._settings, self._client, self._metrics)
+        return (Kubelets if name == "kubelet" else MetricsApi)(self._client, self._metrics)

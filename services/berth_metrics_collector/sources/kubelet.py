@@ -1,0 +1,131 @@
+"""Each kubelet's summary endpoint, reached through the API server."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, field
+
+from berth.errors import InputError, UnavailableError
+from berth.kube.client import KubeClient
+from berth.model.quantity import AMOUNT_MAX, CPU, MEMORY, Resources, round_up
+from berth.objects.meta import Wire
+from berth.objects.usage import in_utc
+from berth_metrics_collector.metrics import Metrics
+from berth_metrics_collector.sampling import Wanted
+from berth_metrics_collector.sources.replies import decoded
+from berth_metrics_collector.window import Sample
+
+_REQUESTS_AT_ONCE = 64
+_TIMEOUT_SECONDS = 5
+# A kubelet gives its times in whole seconds, so a shorter span gives too rough a rate.
+_SPAN_MIN_SECONDS = 15
+
+_Count = Annotated[int, Meta(ge=0)]
+
+
+class _Cpu(Wire):
+    time: datetime | None = None
+    usage_nano_cores: _Count | None = None
+    usage_core_nano_seconds: _Count | None = None
+
+
+class _Memory(Wire):
+    working_set_bytes: _Count | None = None
+
+
+class _Stats(Wire):
+    cpu: _Cpu = field(default_factory=_Cpu)
+    memory: _Memory = field(default_factory=_Memory)
+
+    def usage(self) -> Resources:
+        usage = {}
+        if self.cpu.usage_nano_cores is not None:
+            usage[CPU] = round_up(CPU, self.cpu.usage_nano_cores)
+        if self.memory.working_set_bytes is not None:
+            usage[MEMORY] = min(self.memory.working_set_bytes, AMOUNT_MAX)
+        return usage
+
+
+class _PodRef(Wire):
+    name: str = ""
+    namespace: str = ""
+
+
+class _PodStats(_Stats):
+    pod_ref: _PodRef = field(default_factory=_PodRef)
+
+
+class _Summary(Wire):
+    node: _Stats
+    pods: list[_PodStats] | None = None
+
+
+class _Counter(NamedTuple):
+    time: datetime
+    nanoseconds: int
+
+
+class Kubelets:
+    def __init__(
+        self, client: KubeClient, metrics: Metrics, timeout_seconds: float = _TIMEOUT_SECONDS
+    ) -> None:
+        self._client, self._metrics, self._timeout_seconds = client, metrics, timeout_seconds
+        self._counters: dict[str, _Counter] = {}
+        self._asked: dict[str, int] = {}
+        self._round = 0
+
+    async def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
+        """A round may be cut short, so those that have waited longest go first."""
+        self._round += 1
+        self._counters = {name: each for name, each in self._counters.items() if name in wanted}
+        self._asked = {name: self._asked.get(name, 0) for name in wanted}
+        waiting = sorted(wanted, key=self._asked.__getitem__, reverse=True)
+        running: dict[asyncio.Task[Sample | None], str] = {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < _REQUESTS_AT_ONCE:
+                    name = waiting.pop()
+                    self._asked[name] = self._round
+                    running[asyncio.create_task(self._fetch(name, wanted[name]))] = name
+                done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    name = running.pop(task)
+                    if sample := task.result():
+                        yield name, sample
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _fetch(self, node: str, titles: set[str]) -> Sample | None:
+        path = f"/api/v1/nodes/{node}/proxy/stats/summary"
+        try:
+            async with asyncio.timeout(self._timeout_seconds):
+                body = await self._client.get(path, {"only_cpu_and_memory": "true"})
+            return self._read(node, decoded(body, _Summary), titles)
+        except UnavailableError as error:
+            self._metrics.skip(node, "unavailable", str(error))
+        except TimeoutError:
+            self._metrics.skip(node, "unavailable", f"no answer in {self._timeout_seconds} s")
+        except InputError as error:
+            self._metrics.skip(node, "unreadable", str(error))
+        return None
+
+    def _read(self, node: str, summary: _Summary, titles: set[str]) -> Sample | None:
+        cpu, usage = summary.node.cpu, summary.node.usage()
+        if cpu.time is None:
+            raise InputError("node.cpu.time is missing")
+        time = in_utc(cpu.time, "node.cpu.time")
+        if (total := cpu.usage_core_nano_seconds) is not None:
+            before = self._counters.get(node)
+            self._counters[node] = _Counter(time, total)
+            if before and total < before.nanoseconds:
+                self._metrics.skip(node, "counter-reset", "its total of CPU time fell")
+                return None
+            if before and (span := int((time - before.time).total_seconds())) >= _SPAN_MIN_SECONDS:
+                # This misses no burst between two samples, as the kubelet's own rate would.
+                usage[CPU] = round_up(CPU, (total - before.nanoseconds) // span)
+        pods = {f"{p.pod_ref.namespace}/{p.pod_ref.name}": p for p in summary.pods or ()}
+        figures = {title: pods[title].usage() for title in titles & pods.keys()}
+        return Sample(time, usage, {title: used for title, used in figures.items() if used})

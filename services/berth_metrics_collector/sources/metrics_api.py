@@ -1,0 +1,61 @@
+"""The `metrics.k8s.io` API, which metrics-server provides."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from msgspec import Raw
+
+from berth.errors import InputError, UnavailableError
+from berth.kube.client import KubeClient
+from berth.model.quantity import Resources
+from berth.objects.meta import WireObject
+from berth.objects.usage import WireNodeMetrics, WirePodMetrics
+from berth_metrics_collector.metrics import Metrics
+from berth_metrics_collector.sampling import Wanted
+from berth_metrics_collector.sources.replies import decoded, items_at
+from berth_metrics_collector.window import Sample
+
+API = "/apis/metrics.k8s.io/v1beta1"
+
+
+class MetricsApi:
+    def __init__(self, client: KubeClient, metrics: Metrics) -> None:
+        self._client, self._metrics = client, metrics
+
+    async def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
+        items = await items_at(self._client, f"{API}/nodes")
+        pods = await self._pods(set().union(*wanted.values()))
+        for item in items:
+            try:
+                report = decoded(item, WireNodeMetrics).read()
+            except InputError as error:
+                self._metrics.skip(_name(item), "unreadable", str(error))
+                continue
+            if report.name in wanted and report.time:
+                own = {title: pods[title] for title in wanted[report.name] if title in pods}
+                yield report.name, Sample(report.time, report.usage or {}, own)
+
+    async def _pods(self, titles: set[str]) -> dict[str, Resources]:
+        """Nodes are worth reporting without them."""
+        try:
+            items = await items_at(self._client, f"{API}/pods") if titles else []
+        except UnavailableError as error:
+            self._metrics.skip("pod usage", "unavailable", str(error))
+            return {}
+        self._metrics.recovered("pod usage")
+        pods = {}
+        for item in items:
+            try:
+                wire = decoded(item, WirePodMetrics)
+                if wire.title in titles and (usage := wire.read()):
+                    pods[wire.title] = usage
+            except InputError as error:
+                self._metrics.skip(_name(item), "unreadable", str(error))
+        return pods
+
+
+def _name(item: Raw) -> str:
+    with suppress(InputError):
+        metadata = decoded(item, WireObject).metadata
+        return f"{metadata.namespace}/{metadata.name}".removeprefix("/")
+    return "an item"

@@ -1,0 +1,187 @@
+"""Instant queries to Prometheus, or to anything with its HTTP API."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+from typing import Literal
+
+import aiohttp
+from msgspec import Struct, field
+from yarl import URL
+
+from berth.errors import InputError, UnavailableError
+from berth.kube.client import KubeClient
+from berth.model.quantity import AMOUNT_MAX, CPU, MEMORY, Resources
+from berth.objects.meta import Wire, WireObject
+from berth.runtime.settings import without_secrets
+from berth_metrics_collector.metrics import Metrics
+from berth_metrics_collector.sampling import Wanted
+from berth_metrics_collector.settings import UsageSettings
+from berth_metrics_collector.sources.replies import decoded, items_at
+from berth_metrics_collector.window import Sample
+
+_NODE_LABELS = ("node", "nodename", "kubernetes_node", "instance")
+_UNITS = {CPU: 1000, MEMORY: 1}
+_TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
+_ADDRESSES_MAX_AGE_SECONDS = 300
+
+Labels = dict[str, str]
+
+
+class _Series(Struct):
+    metric: Labels
+    value: tuple[float, str]
+
+
+class _Data(Wire):
+    result_type: Literal["vector"]
+    result: list[_Series]
+
+
+class _Answer(Struct):
+    data: _Data | None = None
+    error: str = ""
+
+
+class _Address(Wire):
+    address: str = ""
+
+
+class _Status(Wire):
+    addresses: list[_Address] = []
+
+
+class _AddressedNode(WireObject):
+    status: _Status = field(default_factory=_Status)
+
+
+def query_url(settings: UsageSettings) -> URL:
+    try:
+        url = URL(settings.prometheus_url or "")
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InputError("--prometheus-url must be an address such as http://prometheus:9090")
+    if settings.prometheus_token_file and (url.user or url.password):
+        raise InputError("give Prometheus a password in --prometheus-url or a token, not both")
+    return url / "api/v1/query"
+
+
+class Prometheus:
+    def __init__(self, settings: UsageSettings, client: KubeClient, metrics: Metrics) -> None:
+        self._settings, self._client, self._metrics = settings, client, metrics
+        self._url = query_url(settings)
+        self._where = f"Prometheus at {without_secrets(settings.prometheus_url or '')}"
+        self._nodes_by_address: dict[str, str] = {}
+        self._addresses_due = 0.0
+
+    async def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
+        settings, now = self._settings, datetime.now(UTC)
+        async with aiohttp.ClientSession(timeout=_TIMEOUT) as session:
+            series = {
+                CPU: await self._query(session, settings.prometheus_node_cpu),
+                MEMORY: await self._query(session, settings.prometheus_node_memory),
+            }
+            pods = await self._pods(session, set().union(*wanted.values()))
+        unplaced = [s for each in series.values() for s in each if not self._node(s.metric, wanted)]
+        if unplaced:
+            await self._learn_addresses()
+        nodes = self._figures(series, lambda labels: self._node(labels, wanted))
+        for name in wanted:
+            own = {title: pods[title] for title in wanted[name] if title in pods}
+            yield name, Sample(now, nodes.get(name, {}), own)
+        for labels in (each.metric for each in unplaced if not self._node(each.metric, wanted)):
+            what = f"the series of {labels.get('instance', 'no instance')}"
+            self._metrics.skip(what, "no-node", f"none of {', '.join(_NODE_LABELS)} names a node")
+
+    async def _pods(self, session: aiohttp.ClientSession, titles: set[str]) -> dict[str, Resources]:
+        """Nodes are worth reporting without them."""
+
+        def pod(labels: Labels) -> str | None:
+            title = f"{labels.get('namespace')}/{labels.get('pod')}"
+            return title if title in titles else None
+
+        settings = self._settings
+        queries = {CPU: settings.prometheus_pod_cpu, MEMORY: settings.prometheus_pod_memory}
+        try:
+            series = {n: await self._query(session, q) for n, q in queries.items() if q and titles}
+        except UnavailableError as error:
+            self._metrics.skip("pod usage", "unavailable", str(error))
+            return {}
+        self._metrics.recovered("pod usage")
+        return self._figures(series, pod)
+
+    def _figures(
+        self, series: dict[str, list[_Series]], owner: Callable[[Labels], str | None]
+    ) -> dict[str, Resources]:
+        """Of two series for one node or pod, as from two scrapers, the higher counts."""
+        figures: defaultdict[str, Resources] = defaultdict(dict)
+        for resource, results in series.items():
+            for each in results:
+                if name := owner(each.metric):
+                    if (amount := _amount(resource, each.value[1])) is None:
+                        self._metrics.skip(f"{resource} of {name}", "unreadable", each.value[1])
+                    else:
+                        figures[name][resource] = max(amount, figures[name].get(resource, 0))
+        return dict(figures)
+
+    def _node(self, labels: Labels, wanted: Wanted) -> str | None:
+        for value in filter(None, map(labels.get, _NODE_LABELS)):
+            for host in (value, value.rpartition(":")[0].strip("[]")):
+                name = host if host in wanted else self._nodes_by_address.get(host)
+                if name in wanted:
+                    return name
+        return None
+
+    async def _learn_addresses(self) -> None:
+        """The log holds no addresses, and listing nodes is costly, so this is rare."""
+        if time.monotonic() < self._addresses_due:
+            return
+        try:
+            items = await items_at(self._client, "/api/v1/nodes", resourceVersion="0")
+            nodes = [decoded(item, _AddressedNode) for item in items]
+        except (UnavailableError, InputError) as error:
+            self._metrics.skip("node addresses", "unavailable", str(error))
+            return
+        self._addresses_due = time.monotonic() + _ADDRESSES_MAX_AGE_SECONDS
+        self._nodes_by_address = {
+            each.address: node.metadata.name for node in nodes for each in node.status.addresses
+        }
+
+    async def _query(self, session: aiohttp.ClientSession, query: str) -> list[_Series]:
+        try:
+            async with session.get(
+                self._url.update_query(query=query), headers=self._headers(), allow_redirects=False
+            ) as response:
+                status, body = response.status, await response.read()
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            # The error's own text can hold the address with its password.
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise UnavailableError(f"cannot reach {self._where}: {cause}") from error
+        try:
+            answer = decoded(body, _Answer)
+        except InputError as error:
+            answer = _Answer(error=f"expected one number a series ({error})" * (status == 200))
+        if answer.data is None:
+            raise UnavailableError(f"{self._where} answered {query} with {status}: {answer.error}")
+        return answer.data.result
+
+    def _headers(self) -> dict[str, str]:
+        """Read for each query, since a projected token is replaced now and then."""
+        if (path := self._settings.prometheus_token_file) is None:
+            return {}
+        try:
+            return {"Authorization": f"Bearer {path.read_text().strip()}"}
+        except OSError as error:
+            raise UnavailableError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _amount(resource: str, text: str) -> int | None:
+    """None for NaN, an infinity or a negative number."""
+    try:
+        value = float(text) * _UNITS[resource]
+    except ValueError:
+        return None
+    return math.ceil(round(value, 6)) if 0 <= value < AMOUNT_MAX else None
