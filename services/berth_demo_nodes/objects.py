@@ -6,9 +6,12 @@ from typing import Any
 
 import msgspec
 
-from berth.kube.client import STRATEGIC_MERGE_PATCH, KubeClient
+from berth.kube.client import JSON, STRATEGIC_MERGE_PATCH, KubeClient
 
 Object = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+"""Custom resources take no strategic merge patch."""
 
 # Another writer got there first, and the next round will see what it did.
 _OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
@@ -19,11 +22,30 @@ async def read_all(kube: KubeClient, path: str, **selectors: str) -> list[Object
     return items
 
 
-async def write(kube: KubeClient, method: str, path: str, body: Object) -> None:
-    content_type = STRATEGIC_MERGE_PATCH if method == "PATCH" else "application/json"
-    reply = await kube.request(method, path, body, content_type=content_type)
+async def write(
+    kube: KubeClient, method: str, path: str, body: Object, patch: str = STRATEGIC_MERGE_PATCH
+) -> None:
+    reply = await kube.request(
+        method, path, body, content_type=patch if method == "PATCH" else JSON
+    )
     if not reply.ok and reply.status not in _OVERTAKEN:
         raise kube.refusal(f"{method} {path}", reply)
+
+
+async def apply(kube: KubeClient, collection: str, body: Object) -> None:
+    """Create or replace a whole custom object."""
+    path = f"{collection}/{body['metadata']['name']}"
+    params = {"fieldManager": "demo-nodes", "force": "true"}
+    reply = await kube.request(
+        "PATCH", path, body, params=params, content_type="application/apply-patch+yaml"
+    )
+    if not reply.ok:
+        raise kube.refusal(f"PATCH {path}", reply)
+
+
+def owner(api_version: str, kind: str, owning: Object) -> Object:
+    name, uid = owning["metadata"]["name"], owning["metadata"]["uid"]
+    return {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}
 
 
 def timestamp(moment: datetime) -> str:

@@ -12,7 +12,7 @@ RUN_SECONDS_DEFAULT = 30
 def next_status(pod: Object, now: datetime) -> Object | None:
     """A patch for the pod's status, or None when there is nothing new to report."""
     status = pod["status"]
-    if status["phase"] in ("Succeeded", "Failed"):
+    if has_ended(pod):
         return None
     if status["phase"] == "Running" and _has_finished(pod, now):
         ended = {"exitCode": 0, "reason": "Completed", "finishedAt": timestamp(now)}
@@ -21,6 +21,10 @@ def next_status(pod: Object, now: datetime) -> Object | None:
     if status["phase"] != "Running" or not is_ready(pod):
         return _status(pod, now, "Running", {"running": {"startedAt": _started(pod, now)}})
     return None
+
+
+def has_ended(pod: Object) -> bool:
+    return pod["status"]["phase"] in ("Succeeded", "Failed")
 
 
 def is_ready(pod_or_node: Object) -> bool:

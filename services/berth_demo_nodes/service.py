@@ -12,8 +12,9 @@ from berth.kube.client import KubeClient
 from berth.runtime.health import Health
 from berth.runtime.retry import together, until_available
 from berth.runtime.settings import Settings
-from berth_demo_nodes import fleet, kubelets, workload
-from berth_demo_nodes.objects import read_all, write
+from berth_demo_nodes import fleet, heartbeats, usage, virtual_machines, workload
+from berth_demo_nodes.kubelets import Kubelets
+from berth_demo_nodes.objects import write
 
 _log = structlog.get_logger()
 
@@ -26,9 +27,12 @@ _NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 async def serve(settings: Settings, health: Health) -> None:
     async with KubeClient(settings.kubeconfig) as kube:
         await until_available(partial(_register_fleet, kube), health, "nodes")
+        kubelets = Kubelets(kube, fleet.machines())
+        keep_ready = partial(heartbeats.keep_nodes_ready, kube)
         await together(
-            _repeat(partial(kubelets.keep_nodes_ready, kube), _NODE_ROUND_SECONDS, health, "nodes"),
-            _repeat(partial(kubelets.run_pods, kube), _POD_ROUND_SECONDS, health, "pods"),
+            _repeat(keep_ready, _NODE_ROUND_SECONDS, health, "nodes"),
+            _repeat(kubelets.run_and_report, _POD_ROUND_SECONDS, health, "pods"),
+            _repeat(partial(usage.report, kube), usage.REPORT_SECONDS, health, "usage"),
             _run_workload(kube, health),
         )
 
@@ -49,11 +53,13 @@ async def _repeat(
 async def _run_workload(kube: KubeClient, health: Health) -> None:
     await until_available(partial(_require_open_fleet, kube), health, "workload")
     await until_available(partial(workload.create, kube), health, "workload")
+    await until_available(partial(virtual_machines.create, kube), health, "workload")
     health.started()
     for step in itertools.count():
         await asyncio.sleep(_WORKLOAD_STEP_SECONDS)
         try:
             await workload.change(kube, step)
+            await virtual_machines.launch(kube)
         except UnavailableError as error:
             # Skipped and not repeated: someone may have deleted this step's namespace.
             _log.warning("skipped a change of the workload", reason=str(error))
@@ -61,6 +67,6 @@ async def _run_workload(kube: KubeClient, health: Health) -> None:
 
 async def _require_open_fleet(kube: KubeClient) -> None:
     """Otherwise the demo would open with every pod refused."""
-    for node in await read_all(kube, "/api/v1/nodes", labelSelector=f"{fleet.SIMULATED}=true"):
+    for node in await fleet.simulated_nodes(kube):
         if any(taint["key"] == _NOT_READY_TAINT for taint in node["spec"].get("taints", [])):
             raise UnavailableError("the controller manager has not yet seen the nodes become ready")

@@ -1,7 +1,7 @@
 """The demo's Deployments and Jobs. The real controller manager turns them into pods."""
 
 from berth.kube.client import KubeClient
-from berth_demo_nodes.fleet import GPU, ZONE
+from berth_demo_nodes.fleet import GPU, NIC, ZONE
 from berth_demo_nodes.objects import Object, write
 from berth_demo_nodes.pod_status import RUN_SECONDS
 
@@ -19,21 +19,20 @@ async def create(kube: KubeClient) -> None:
 
 
 async def change(kube: KubeClient, step: int) -> None:
-    """In turn: a batch job, a rescaling, another batch job, a training run."""
+    """In turn: a batch job, a rescaling with a pinned job, another batch job, a training run."""
     name = step % _JOB_NAMES_MAX
     cycle, turn = divmod(step, 4)
     if turn == 1:
         scale = {"spec": {"replicas": _CHECKOUT_REPLICAS[(cycle + 1) % len(_CHECKOUT_REPLICAS)]}}
         await write(kube, "PATCH", f"{_deployments_path('shop')}/checkout/scale", scale)
+        # Too large for a zone that has a router, even where the node's total would do.
+        await _start_job(kube, "data", f"transcode-{name}", _batch_pod(10, pinned=True), seconds=8)
     elif turn == 3:
         # These outlast the gap between them, so now and then one waits for the GPUs.
         training = _pod({"cpu": "8", "memory": "32Gi", GPU: "3"})
         await _start_job(kube, "ml", f"train-{name}", training, seconds=34)
     else:
-        toleration = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
-        requests = {"cpu": str(2 + step % 5), "memory": "4Gi"}
-        batch = _pod(requests, nodeSelector={"pool": "batch"}, tolerations=[toleration])
-        await _start_job(kube, "data", f"etl-{name}", batch, seconds=20)
+        await _start_job(kube, "data", f"etl-{name}", _batch_pod(2 + step % 5), seconds=20)
 
 
 def _deployments() -> list[tuple[str, Object]]:
@@ -49,6 +48,7 @@ def _deployments() -> list[tuple[str, Object]]:
         ("shop", _deployment("checkout", _CHECKOUT_REPLICAS[0], _pod(small, affinity=zoned))),
         ("shop", _deployment("ingress", 2, ingress)),
         ("data", _deployment("cache", 1, _pod({"cpu": "4", "memory": "160Gi"}))),
+        ("data", _deployment("router", 3, _batch_pod(6, {NIC: "1"}, pinned=True))),
         ("ml", _deployment("inference", 1, _pod({"cpu": "4", "memory": "16Gi", GPU: "1"}))),
         # No node has eight GPUs.
         ("ml", _deployment("giant-model", 1, _pod({"cpu": "12", "memory": "64Gi", GPU: "8"}))),
@@ -59,8 +59,14 @@ def _deployments_path(namespace: str) -> str:
     return f"/apis/apps/v1/namespaces/{namespace}/deployments"
 
 
-def _pod(requests: dict[str, str], **constraints: object) -> Object:
-    limits = {name: amount for name, amount in requests.items() if name == GPU}
+def _batch_pod(cpus: int, devices: dict[str, str] | None = None, pinned: bool = False) -> Object:
+    requests = {"cpu": str(cpus), "memory": "4Gi", **(devices or {})}
+    toleration = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
+    return _pod(requests, pinned, nodeSelector={"pool": "batch"}, tolerations=[toleration])
+
+
+def _pod(requests: dict[str, str], pinned: bool = False, **constraints: object) -> Object:
+    limits = {name: amount for name, amount in requests.items() if pinned or name == GPU}
     resources = {"requests": requests, "limits": limits}
     container = {"name": "main", "image": "simulated", "resources": resources}
     return {"schedulerName": "berth", "containers": [container], **constraints}

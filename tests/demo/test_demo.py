@@ -5,6 +5,9 @@ import subprocess
 
 import pytest
 
+from berth_demo_nodes.admission import POD_ZONES
+from berth_demo_nodes.fleet import HOT, NIC
+from tests import builders
 from tests.rig import wait_until
 from tests.rig.up import Up
 
@@ -69,3 +72,47 @@ def test_kubelets_remove_deleted_pods(demo):
 
 def test_jobs_finish(demo):
     wait_until(lambda: any(job["status"].get("succeeded") for job in listed(demo, "jobs -A")))
+
+
+def test_pinned_pods_show_in_the_zones(demo):
+    def routers():
+        reports = listed(demo, "noderesourcetopologies")
+        held = (json.loads(each["metadata"]["annotations"][POD_ZONES]) for each in reports)
+        return [
+            [*zones.values()] for pods in held for key, zones in pods.items() if "router" in key
+        ]
+
+    router = {"cpu": "6", "memory": str(4 * 2**30), NIC: "1"}
+    wait_until(lambda: routers() == [[router]] * 3)
+
+
+def test_a_kubelet_rejects_a_pod_that_no_zone_holds(demo):
+    limits = {"cpu": "16", "memory": "1Gi"}
+    wide = builders.pod("wide", nodeName="batch-c1")
+    wide["spec"]["containers"][0]["resources"] = {"limits": limits}
+    shell(demo, f"echo '{json.dumps(wide)}' | kubectl create -f -")
+    wait_until(lambda: "TopologyAffinityError" in shell(demo, "kubectl get pod wide"))
+
+
+def test_every_node_reports_usage_and_three_are_hot(demo):
+    def millicores():
+        usage = {
+            m["metadata"]["name"]: m["status"]["nodeMetric"] for m in listed(demo, "nodemetrics")
+        }
+        return {name: int(u["nodeUsage"]["resources"]["cpu"][:-1]) for name, u in usage.items()}
+
+    cpus = {
+        n["metadata"]["name"]: int(n["status"]["allocatable"]["cpu"]) for n in listed(demo, "nodes")
+    }
+    wait_until(lambda: millicores().keys() == cpus.keys())
+    assert {name for name, used in millicores().items() if used > 650 * cpus[name]} == HOT
+
+
+def test_vms_run_where_their_clock_can(demo):
+    def places():
+        return {
+            vm["metadata"]["name"]: vm["status"].get("nodeName") for vm in listed(demo, "vmi -A")
+        }
+
+    wait_until(lambda: [name for name, node in places().items() if not node] == ["stranded"])
+    assert {places()[name][:-1] for name in ("windows", "ledger")} <= {"general-a", "general-b"}

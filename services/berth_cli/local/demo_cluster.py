@@ -6,6 +6,7 @@ from pathlib import Path
 import structlog
 
 from berth.errors import InputError
+from berth.kube.client import KubeClient
 from berth.runtime.health import Health
 from berth.runtime.settings import Settings
 from berth_cli.local import data_dir, programs
@@ -13,6 +14,8 @@ from berth_cli.local.control_plane import ControllerManager, Etcd, KubeApiServer
 from berth_cli.local.data_dir import DataDir
 from berth_cli.local.network import LOOPBACK
 from berth_cli.local.supervisor import Supervisor
+from berth_demo_nodes import definitions
+from berth_topology_updater.node.definition import definition
 
 # Other containers reach the API server by this name, which its certificate allows.
 SERVICE_HOSTNAME = "kubernetes"
@@ -31,6 +34,9 @@ class DemoCluster:
         await supervisor.start(self._etcd)
         await supervisor.start(self.api_server)
         self.api_server.write_kubeconfig(self._kubeconfig)
+        # Before the controllers, or the garbage collector would be slow to learn of them.
+        async with KubeClient(self._kubeconfig) as kube:
+            await definitions.install(kube, [definition(), *definitions.STAND_INS])
         await supervisor.start(self._controllers)
 
 
