@@ -37,6 +37,7 @@ def kubeconfig_with(api_server, *role_names):
 
 def _in_force(kube, rule):
     action = {"resource": rule["resources"][0], "verb": rule["verbs"][0]}
+    action["name"] = rule.get("resourceNames", [""])[0]
     review = {"spec": {"user": USER, "resourceAttributes": action}}
     answer = kube.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
     return answer["status"]["allowed"]
