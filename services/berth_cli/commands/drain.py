@@ -33,8 +33,8 @@ def drain(
 ) -> None:
     """Say where the pods of some nodes would go, and which disruption budgets object.
 
-    Nothing is cordoned or evicted. Exits with status 1 if a pod would be stranded, or a budget
-    would block the drain.
+    Nothing is cordoned or evicted. Exits with status 1 if a pod would be stranded, a VM could not
+    migrate, or a budget would block the drain.
 
     \b
     berth drain n7 n8

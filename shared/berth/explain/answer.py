@@ -51,6 +51,7 @@ class Suggestion(Struct, frozen=True):
         "lower-request",
         "tolerate",
         "drop-selector",
+        "change-hint",
         "drop-node-affinity",
         "drop-pod-affinity",
         "drop-pod-anti-affinity",
@@ -70,7 +71,7 @@ class Suggestion(Struct, frozen=True):
     key: str = ""
     """The resource, the label, taint or topology key, or the port."""
     value: str = ""
-    """The new request, skew or label value, or the taint's value."""
+    """The new request, skew, frequency or label value, or the taint's value."""
     effect: str = ""
     """The taint's."""
 

@@ -8,13 +8,28 @@ from msgspec.structs import replace
 
 from berth.engine.resources import ResourceIndex
 from berth.explain.answer import Suggestion
+from berth.explain.figures.frequency import (
+    UNLABELLED,
+    best_hint_for,
+    frequency_wanted,
+    without_hint,
+)
 from berth.explain.figures.nodes import CORDONED, repelling_taints
 from berth.explain.figures.room import lack_of, port_text
 from berth.explain.survey import Survey
-from berth.explain.words import is_bytes, quantity, rule_text, selector_text, taint_text, title
+from berth.explain.words import (
+    gigahertz,
+    is_bytes,
+    quantity,
+    rule_text,
+    selector_text,
+    taint_text,
+    title,
+)
 from berth.model.node import CORDON, Node
 from berth.model.pod import Pod, Toleration
-from berth.model.selectors import NodeAffinity, NodeTerm
+from berth.model.selectors import NodeAffinity, NodeTerm, Requirement
+from berth.tsc.frequencies import SCHEDULABLE_LABEL, SCHEDULING_PREFIX, scheduling_rule
 
 _NODES_TRIED_MAX = 8
 _NODES_SEARCHED_MAX = 500
@@ -38,7 +53,17 @@ class Change(NamedTuple):
 
 def possible_changes(survey: Survey) -> list[Change]:
     """Smallest first."""
-    makers = (_gates, _requests, _tolerations, _selectors, _rules, _spreads, _nodes, _removals)
+    makers = (
+        _gates,
+        _requests,
+        _tolerations,
+        _selectors,
+        _hint,
+        _rules,
+        _spreads,
+        _nodes,
+        _removals,
+    )
     return sorted((change for make in makers for change in make(survey)), key=lambda c: c.size)
 
 
@@ -82,7 +107,7 @@ def _tolerations(survey: Survey) -> Iterator[Change]:
 
 def _selectors(survey: Survey) -> Iterator[Change]:
     pod = survey.case.pod
-    for rule in pod.node_selector:
+    for rule in filter(_is_users, pod.node_selector):
         text = f"drop {rule_text(rule)} from its nodeSelector"
         rest = tuple(other for other in pod.node_selector if other != rule)
         suggestion = Suggestion("drop-selector", text, "", key=rule.key)
@@ -96,6 +121,32 @@ def _selectors(survey: Survey) -> Iterator[Change]:
         text = f"drop {key} from its required node affinity"
         suggestion = Suggestion("drop-node-affinity", text, "", key=key)
         yield Change(61, suggestion, replace(pod, node_affinity=relaxed))
+
+
+def _is_users(rule: Requirement) -> bool:
+    """KubeVirt sets its own labels and selectors, and would undo a change to them."""
+    return rule.key != SCHEDULABLE_LABEL and not rule.key.startswith(SCHEDULING_PREFIX)
+
+
+def _hint(survey: Survey) -> Iterator[Change]:
+    case, old = survey.case, frequency_wanted(survey.case.pod)
+    best = best_hint_for(case.table, case.pod) if old else None
+    if best is None or best.frequency == old or awaits_label(survey):
+        return
+    rule, new = scheduling_rule(best.frequency), gigahertz(best.frequency, beside=old)
+    text = f"start the VM anew with a hint of {new}"
+    suggestion = Suggestion("change-hint", text, "", value=str(best.frequency))
+    pod = replace(case.pod, node_selector=(*without_hint(case.pod), rule))
+    for name in best.nodes[:_NODES_TRIED_MAX]:
+        node = case.engine.ledger.nodes[name]
+        # The label follows the hint by itself, so it is no second change.
+        yield Change(59, suggestion, pod, replace(node, labels=node.labels | {rule.key: "true"}))
+
+
+def awaits_label(survey: Survey) -> list[str]:
+    """The nodes that lack nothing but the label for the pod's frequency."""
+    nodes = survey.only({cause for cause in survey.by_cause if cause.startswith(UNLABELLED)})
+    return sorted(survey.case.table.names[row] for row in nodes.nonzero()[0].tolist())
 
 
 def _rules(survey: Survey) -> Iterator[Change]:
@@ -149,7 +200,9 @@ def _nodes(survey: Survey) -> Iterator[Change]:
         node = case.node(row)
         for rule in rules:
             # Those labels state facts about the machine, which relabelling does not alter.
-            settable = rule.operator == "In" and "kubernetes.io/" not in rule.key
+            settable = (
+                rule.operator == "In" and "kubernetes.io/" not in rule.key and _is_users(rule)
+            )
             if settable and rule.values and not rule.accepts(node.labels.get(rule.key)):
                 key, value = rule.key, rule.values[0]
                 text = f"{'re' * (key in node.labels)}label {node.name} with {key}={value}"

@@ -104,6 +104,7 @@ def _explain(
         survey.summary(),
         verdict(placed_on) if placed_on in nodes and placed_on else None,
         placed_on,
+        sentences.about_frequency(survey) if waits else None,
     )
     if waits:
         # Last, since trying a change disturbs what the survey words its figures from.

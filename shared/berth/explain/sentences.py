@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from berth.explain.answer import Explanation, NodeVerdict
 from berth.explain.case import Case
+from berth.explain.changes import awaits_label
+from berth.explain.figures.frequency import hint_conflict
 from berth.explain.life import Life
+from berth.explain.survey import Survey
 from berth.explain.words import clock, counted, listed, ordinal
 from berth.model.decision import Candidate, Decision
 
@@ -22,6 +25,8 @@ class Facts(NamedTuple):
     own: NodeVerdict | None
     """On the node that the pod went to."""
     placed_on: str | None
+    frequency: str | None = None
+    """A sentence, if a virtual machine waits because of its hint."""
 
 
 def answer(found: Explanation, facts: Facts) -> str:
@@ -141,6 +146,8 @@ def _way_out(found: Explanation, facts: Facts) -> str:
         return "Berth has yet to try it again." * (found.current and not found.reconstruction)
     if room := _making_room(found, facts):
         return room
+    if facts.frequency:
+        return facts.frequency
     would = "would fit" if found.current else "would have fit"
     if change := found.suggestion:
         return f"The smallest change: {change.text}, and it {would} on {change.node}."
@@ -148,6 +155,12 @@ def _way_out(found: Explanation, facts: Facts) -> str:
         return ""
     near = found.nearest[0]
     return f"Berth found no single change that places it; {near.node} comes nearest."
+
+
+def about_frequency(survey: Survey) -> str | None:
+    if nodes := awaits_label(survey):
+        return f"It fits on {listed(nodes)} as soon as the label for its frequency arrives."
+    return hint_conflict(survey.case)
 
 
 def _making_room(found: Explanation, facts: Facts) -> str:
@@ -207,8 +220,13 @@ def _not_berths(case: Case) -> Iterator[str]:
 
 def notes(case: Case, found: Explanation, again: Decision) -> Iterator[str]:
     decision, ledger = found.decision, case.engine.ledger
+    recorded = decision.notes if decision else ()
     if found.current:
+        yield from again.notes
+        yield from (f"At its last attempt: {note}" for note in recorded if note not in again.notes)
         yield from _not_berths(case)
+    else:
+        yield from recorded
     if found.reconstruction:
         when = "is now" if found.current else "stood then"
         yield (

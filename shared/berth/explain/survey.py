@@ -21,7 +21,10 @@ _CAUSES_IN_SUMMARY = 3
 class Survey:
     """Figures are worded only on request, so the engine must not change while this is in use."""
 
-    def __init__(self, case: Case, drained: Collection[str] = ()) -> None:
+    def __init__(
+        self, case: Case, drained: Collection[str] = (), leaving: str | None = None
+    ) -> None:
+        """`leaving` is a node that the pod migrates from, which is left out."""
         self.case = case
         verdicts = run_filters(case.pod, case.pipeline, case.engine.cluster)
         self.refusal = verdicts.refusal
@@ -29,8 +32,11 @@ class Survey:
         self.objections += extender_objections(case, verdicts.feasible)
         if drained:
             self.objections = list(_with_drain(self.objections, named(case.table, tuple(drained))))
+        self._nodes = case.table.present & ~named(case.table, [leaving] if leaving else [])
+        if leaving:
+            self.objections = [o._replace(nodes=o.nodes & self._nodes) for o in self.objections]
         self.by_cause: dict[str, Mask] = {}
-        self.feasible = case.table.present.copy()
+        self.feasible = self._nodes.copy()
         for cause, _, nodes, *_ in self.objections:
             self.by_cause[cause] = self.by_cause.get(cause, False) | nodes
             self.feasible &= ~nodes
@@ -42,7 +48,7 @@ class Survey:
         distance = np.zeros(table.size) + sum(self.by_cause.values())
         for objection in self.objections:
             distance += objection.nodes * objection.distance
-        distances, rows = distance.tolist(), np.flatnonzero(table.present & ~self.feasible).tolist()
+        distances, rows = distance.tolist(), np.flatnonzero(self._nodes & ~self.feasible).tolist()
         return sorted(rows, key=lambda row: (distances[row], table.names[row]))
 
     def against(self, row: int) -> list[Objection]:
@@ -50,7 +56,7 @@ class Survey:
 
     def only(self, causes: set[str]) -> Mask:
         """The nodes that fail for some of these causes and for no other."""
-        nodes = self.case.table.present & ~self.feasible
+        nodes = self._nodes & ~self.feasible
         for cause in self.by_cause.keys() - causes:
             nodes &= ~self.by_cause[cause]
         return nodes
@@ -84,7 +90,7 @@ class Survey:
         table = self.case.table
         if not table.node_count:
             return "the cluster has no nodes"
-        rejected = table.present & ~self.feasible
+        rejected = self._nodes & ~self.feasible
         if tied := next((cause for cause in self.by_cause if cause.startswith(TIED)), None):
             return "; ".join(filter(None, [tied, self._cover(rejected & ~self.by_cause[tied])]))
         return self._cover(rejected)

@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from difflib import get_close_matches
 
 from berth.model.node import Taint
@@ -39,6 +40,15 @@ def quantity(resource: str, value: int) -> str:
 def _decimal(scaled: int, places: int) -> str:
     whole, fraction = divmod(scaled, 10**places)
     return f"{whole}.{fraction:0{places}}".rstrip("0").rstrip(".")
+
+
+def gigahertz(hertz: int, beside: int = 0) -> str:
+    """To the MHz, or with as many more digits as it takes to tell it from `beside`."""
+    for places in (3, 6, 9):
+        text, other = (f"{Decimal(each).scaleb(-9):.{places}f}" for each in (hertz, beside))
+        if text.strip("0.") and (hertz == beside or text != other):
+            break
+    return f"{text} GHz"
 
 
 def counted(count: int, noun: str) -> str:

@@ -64,9 +64,19 @@ def _of_versions(versions: list[PodVersion], recorded: list[Recorded]) -> Iterat
     if running and (time := running.pod.started if running is first else running.valid_from):
         yield Milestone("started", time)
     if ended := next((each for each in versions if each.pod.finished), None):
-        yield Milestone("finished", ended.valid_from, ended.pod.phase)
+        yield from _end(ended, recorded)
     if last.valid_to:
         yield Milestone("deleted", last.valid_to)
+
+
+def _end(ended: PodVersion, recorded: list[Recorded]) -> Iterator[Milestone]:
+    """A kubelet may also reject a pod that another scheduler placed."""
+    rejection = ended.pod.rejected
+    if rejection is None:
+        yield Milestone("finished", ended.valid_from, ended.pod.phase)
+    elif all(each.bind != "rejected" for each in recorded):
+        detail = ": ".join(filter(None, (rejection.reason, rejection.message)))
+        yield Milestone("rejected", ended.valid_from, detail)
 
 
 def _preempted(source: Source, versions: list[PodVersion]) -> Iterator[Milestone]:

@@ -16,12 +16,13 @@ _SPELLINGS = {
     "ReplicationController": "rc",
     "Job": "job",
     "CronJob": "cj",
+    "VirtualMachineInstance": "vmi",
 }
 _KINDS = {
     spelling: kind
     for kind, short in _SPELLINGS.items()
     for spelling in (short, kind.lower(), f"{kind.lower()}s")
-}
+} | dict.fromkeys(("vm", "virtualmachine", "virtualmachines"), "VirtualMachineInstance")
 _KIND_LIST = ", ".join(list(_SPELLINGS.values())[1:])
 
 

@@ -21,6 +21,7 @@ from berth.past.times import span_of
 from berth.past.workloads import workload_of
 from berth.questions.requests import DrainRequest, FitRequest
 from berth.questions.targets import Target
+from berth.tsc.hints import Hinter
 from berth.whatif import draining, fitting
 from berth.whatif.additions import add_objects
 from berth.whatif.answer import Drain, Fit
@@ -35,11 +36,13 @@ _NO_PODS = (
 
 
 def fit(source: Source, request: FitRequest, at: datetime | None) -> Fit:
-    placer, notes = _placer(source, at, request.config)
+    placer, notes = placer_at(source, at, request.config)
     ledger = placer.engine.ledger
+    nodes = list(ledger.nodes.values())
+    vms = Hinter.of(nodes, ledger.objects)
     documents = (Document(each.where, each.content) for each in request.documents)
     try:
-        manifests = read_manifests(documents, list(ledger.nodes.values()), FIT_PODS_MAX)
+        manifests = read_manifests(documents, nodes, FIT_PODS_MAX, [*vms.vms, *vms.kubevirts])
     except TooManyPods as error:
         raise InputError(f"{error}; {_ASK_FOR_FEWER}") from error
     pods, assumed = add_objects(placer.engine, manifests.objects)
@@ -61,7 +64,7 @@ def fit(source: Source, request: FitRequest, at: datetime | None) -> Fit:
 
 def drain(source: Source, request: DrainRequest, at: datetime | None) -> Iterator[Drain | Progress]:
     """A long job, since a zone of a large cluster has tens of thousands of pods."""
-    placer, notes = _placer(source, at, request.config)
+    placer, notes = placer_at(source, at, request.config)
     names = draining.choose_nodes(placer.engine.ledger.nodes, request.nodes, request.selector)
     table = placer.engine.cluster.table
     yield Progress(0, sum(len(table.pods_on[table.row_of[name]]) for name in names), "pods judged")
@@ -69,7 +72,9 @@ def drain(source: Source, request: DrainRequest, at: datetime | None) -> Iterato
     yield replace(found, notes=(*found.notes, *notes))
 
 
-def _placer(source: Source, at: datetime | None, config: Config | None) -> tuple[Placer, list[str]]:
+def placer_at(
+    source: Source, at: datetime | None, config: Config | None
+) -> tuple[Placer, list[str]]:
     now, engine = at or span_of(source).last, state_at(source, at)
     if config:
         if not config.profiles:

@@ -66,7 +66,10 @@ def _at_decision(source: Source, decision: Decision, life: Life, node: str | Non
         return replace(
             outline(life, decision.time, decision),
             answer=f"{decision.pod} {went}: {decision.message}",
-            notes=(f"There are no figures by node, because {error}.",),
+            notes=(
+                *decision.notes,
+                f"There are no figures by node, because {error}.",
+            ),
         )
     return explain_decision(engine, decision, life, node)
 

@@ -1,4 +1,4 @@
-"""The JSON forms of `berth fit` and `berth drain`. Every string is plain text."""
+"""The JSON forms of `berth fit`, `berth drain` and `berth vm`. Every string is plain text."""
 
 from datetime import datetime
 
@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from berth.explain.answer import NodeVerdict, Suggestion
 from berth.model.decision import PodRef
+from berth.tsc.hints import Need
 
 
 class Obstacle(Struct, frozen=True):
@@ -77,4 +78,35 @@ class Drain(Struct, frozen=True, kw_only=True):
     skipped: tuple[PodRef, ...]
     """DaemonSet and static pods, which a drain leaves."""
     budgets: tuple[BudgetObjection, ...]
+    notes: tuple[str, ...] = ()
+
+
+class VmVerdict(Struct, frozen=True, kw_only=True):
+    """Frequencies are in Hz."""
+
+    namespace: str
+    name: str
+    phase: str
+    node: str | None
+    starts_on: str | None
+    """Where it would be placed, if it has no node yet."""
+    requirement: Need
+    """What it needs a fixed frequency for."""
+    reason: str
+    hint: int | None
+    hint_assumed: bool
+    """Whether it has none yet, and `hint` is what KubeVirt would give it."""
+    best_hint: int | None
+    """The lowest frequency that as many as possible of the nodes that it may use can run."""
+    best_hint_nodes: int
+    target_count: int
+    targets: tuple[str, ...]
+    """The first 100 by name."""
+    obstacle: str | None
+    """Why there is no target."""
+
+
+class Vms(Struct, frozen=True):
+    as_of: datetime
+    vms: tuple[VmVerdict, ...]
     notes: tuple[str, ...] = ()

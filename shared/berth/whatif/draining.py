@@ -14,8 +14,10 @@ from berth.model.decision import PodRef
 from berth.model.node import CORDON, Node
 from berth.model.pod import Pod
 from berth.model.selectors import selects
+from berth.tsc.launchers import CREATED_BY_LABEL, INSTANCE, why_unmigratable
 from berth.whatif.answer import BudgetObjection, Drain, Move, Obstacle
 from berth.whatif.label_selector import parse_selector
+from berth.whatif.migrating import Fleet
 from berth.whatif.placing import Placer
 
 _OBSTACLES_MAX = 20
@@ -45,6 +47,8 @@ def choose_nodes(
 def drain(placer: Placer, names: Sequence[str]) -> Drain:
     table = placer.engine.cluster.table
     on_nodes = [(pod, name) for name in names for pod in table.pods_on[table.row_of[name]].values()]
+    known = {pod.uid for pod, _ in on_nodes}
+    on_nodes, held = _with_machines(Fleet(placer.engine), on_nodes, set(names))
     on_nodes.sort(key=lambda pair: (pair[0].namespace, pair[0].name))
     leaving = [(pod, name) for pod, name in on_nodes if not _stays(pod)]
     placer.drained = frozenset(names)
@@ -56,7 +60,7 @@ def drain(placer: Placer, names: Sequence[str]) -> Drain:
     for pod, _ in leaving:
         placer.engine.apply(Removed("Pod", pod.uid))
     evicted = [(pod, name) for pod, name in leaving if not pod.terminating]
-    moves = _moves(placer, evicted)
+    moves = _moves(placer, evicted, held)
     budgets = tuple(_objecting_budgets(placer, [pod for pod, _ in evicted], moves))
     drains = all(move.node for move in moves) and not any(budget.blocks for budget in budgets)
     return Drain(
@@ -67,8 +71,22 @@ def drain(placer: Placer, names: Sequence[str]) -> Drain:
         moves=moves,
         skipped=tuple(_ref(pod) for pod, _ in on_nodes if _stays(pod)),
         budgets=budgets,
-        notes=tuple(_notes(set(names), moves)),
+        notes=(*_notes(set(names), moves), *_about_machines(evicted, known)),
     )
+
+
+def _with_machines(
+    fleet: Fleet, on_nodes: list[tuple[Pod, str]], names: set[str]
+) -> tuple[list[tuple[Pod, str]], dict[str, Obstacle]]:
+    """Adds each VM's rules to its pod. Also gives, by UID, what holds a VM in place."""
+    by_uid, held = {pod.uid: (pod, name) for pod, name in on_nodes}, {}
+    for vm, pod in fleet.machines():
+        node = by_uid[pod.uid][1] if pod.uid in by_uid else pod.node
+        if node and node in names:
+            by_uid[pod.uid] = pod, node
+            if vm.node and (reason := why_unmigratable(vm)):
+                held[pod.uid] = Obstacle(reason, None, None, None, ())
+    return list(by_uid.values()), held
 
 
 def _stays(pod: Pod) -> bool:
@@ -80,17 +98,22 @@ def _ref(pod: Pod) -> PodRef:
     return PodRef(pod.namespace, pod.name, pod.uid)
 
 
-def _moves(placer: Placer, evicted: list[tuple[Pod, str]]) -> tuple[Move, ...]:
+def _moves(
+    placer: Placer, evicted: list[tuple[Pod, str]], held: dict[str, Obstacle]
+) -> tuple[Move, ...]:
     successors = [
         # An ephemeral volume goes with its pod, and ties the successor to nothing.
         replace(
             pod, node=None, phase="Pending", claims=tuple(u for u in pod.claims if not u.ephemeral)
         )
         for pod, _ in evicted
+        if pod.uid not in held
     ]
     # Nothing makes an unmanaged pod again, so it must take room from none that is made again.
     nodes = placer.place_all(pod for pod in successors if pod.controller)
-    obstacles = _obstacles(placer, [p for p in successors if p.controller and p.uid not in nodes])
+    obstacles = held | _obstacles(
+        placer, [p for p in successors if p.controller and p.uid not in nodes]
+    )
     nodes |= placer.place_all(pod for pod in successors if not pod.controller)
     obstacles |= _obstacles(
         placer, [p for p in successors if not p.controller and p.uid not in nodes]
@@ -118,7 +141,9 @@ def _objecting_budgets(
 ) -> Iterator[BudgetObjection]:
     budgets: BySelector[PodDisruptionBudget] = BySelector()
     for budget in placer.engine.cluster.objects(PodDisruptionBudget).values():
-        budgets.add(budget, budget.selector)
+        # KubeVirt's budget for a VM only holds off the eviction until the VM has migrated.
+        if all(rule.key != CREATED_BY_LABEL for rule in budget.selector or ()):
+            budgets.add(budget, budget.selector)
     evictions, lost = Counter[PodDisruptionBudget](), Counter[PodDisruptionBudget]()
     for pod, move in zip(evicted, moves, strict=True):
         # The API server asks no budget about a pod that has not started.
@@ -156,6 +181,18 @@ def _answer(
         warnings.append(f"no controller would recreate {listed(unmanaged, 2)}")
     rest = f"{'. Also,' if stranded else ', but'} {listed(warnings)}" if warnings else ""
     return f"{'Yes' if drains else 'No'}: {first}{rest}."
+
+
+def _about_machines(evicted: list[tuple[Pod, str]], known: set[str]) -> Iterator[str]:
+    machines = {
+        pod.uid: f"{pod.namespace}/{pod.controller.name}"
+        for pod, _ in evicted
+        if pod.controller and pod.controller.kind == INSTANCE
+    }
+    if machines:
+        yield f"VMs are taken to migrate live, and keep their hints: {listed([*machines.values()])}"
+    if unsized := [name for uid, name in machines.items() if uid not in known]:
+        yield f"no launcher pod is known, so room is not checked: {listed(unsized)}"
 
 
 def _notes(drained: set[str], moves: tuple[Move, ...]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from berth.engine.arrays import only_rows
 from berth.engine.node_matching import matching_any_term, with_labels
 from berth.engine.plugin import Plugin, Rejection
 from berth.explain.case import Case, Objection
+from berth.explain.figures.frequency import unmet_frequency, wanted_by
 from berth.explain.words import listed, rule_text, taint_text
 from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod, tolerated
@@ -70,7 +71,10 @@ def labels(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[
     if terms and len(terms) == 1 and terms[0].labels and not terms[0].names:
         rules, terms = rules + terms[0].labels, None
     for rule in dict.fromkeys(rules):
-        yield _unmet_rule(case, rule)
+        if wanted_by(rule):
+            yield from unmet_frequency(case, rule, _UNSELECTED)
+        else:
+            yield _unmet_rule(case, rule)
     if terms is not None:
         yield _unmet_terms(case, terms)
 
