@@ -1,0 +1,112 @@
+import hashlib
+
+import msgspec
+import pytest
+
+from berth.model.strategy import Label, Strategy
+from berth_strategy_agent import fingerprints
+from berth_strategy_agent.agent import IDLE_SECONDS, TRUST_SECONDS
+from berth_strategy_agent.cache import StrategyCache
+from berth_strategy_agent.processes import Process
+from tests.strategies.rig import strategy, uid_of
+
+
+def test_the_fingerprints_are_those_of_gthulhus_server():
+    assert fingerprints.of_pods({"a": [Process(7, "nginx", "id")]}).startswith("4522e4c7080796e7")
+    upf = Strategy(priority=1, execution_time=20_000_000, selectors=(Label("nf", "upf"),))
+    assert fingerprints.of_strategies((upf,)).startswith("9a1ba8658b788fee")
+    assert fingerprints.of_pods({}) == hashlib.sha256(b"[]").hexdigest()
+
+
+def test_a_pod_fingerprint_sorts_pods_and_escapes_as_go_does():
+    text = (
+        '[{"UID":"a","Processes":[]},'
+        '{"UID":"b","Processes":[{"PID":1,"Command":"\\u003c\\u003e\\u0026\\u2028\\u2029é"}]}]'
+    )
+    pods = {"b": [Process(1, "<>&\u2028\u2029é")], "a": []}
+    assert fingerprints.of_pods(pods) == hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_priority_levels_have_different_fingerprints():
+    assert len({fingerprints.of_strategies((Strategy(priority=n),)) for n in range(4)}) == 4
+
+
+@pytest.fixture
+def cache(node):
+    node.agent.cache.store(b"[1]", "pods", "strategies", node.agent.cache.invalidations)
+    return node.agent.cache
+
+
+def test_a_new_cache():
+    assert msgspec.to_builtins(StrategyCache().stats()) == {
+        "hits": 0,
+        "misses": 0,
+        "hit_rate": "0.00%",
+        "valid": False,
+        "last_update": "0001-01-01T00:00:00Z",
+        "ttl_seconds": 300,
+    }
+    assert StrategyCache().quick_lookup("") is None
+
+
+def test_a_quick_miss_leaves_the_result_valid(cache):
+    found = [cache.quick_lookup(key) for key in ("strategies", "others", "strategies")]
+    assert found == [b"[1]", None, b"[1]"]
+    assert cache.stats().hit_rate == "66.67%"
+
+
+@pytest.mark.parametrize("keys", [("others", "strategies"), ("pods", "others")])
+def test_a_full_miss_does_not(cache, keys):
+    assert cache.full_lookup("pods", "strategies") == b"[1]"
+    assert cache.full_lookup(*keys) is None
+    assert cache.full_lookup("pods", "strategies") is None
+    assert (cache.stats().hits, cache.stats().misses) == (1, 2)
+
+
+def test_comparing_pods_stores_and_counts_nothing(cache):
+    assert not cache.pods_changed("pods") and cache.usable
+    assert cache.pods_changed("others") and not cache.usable
+    assert cache.pods_changed("others")
+    assert (cache.stats().hits, cache.stats().misses) == (0, 0)
+
+
+def test_a_result_lasts_to_the_end_of_its_ttl(node, cache):
+    node.now += 300
+    assert cache.quick_lookup("strategies")
+    node.now += 0.001
+    assert cache.quick_lookup("strategies") is None
+    assert cache.stats().valid and not cache.usable
+
+
+def test_invalidating_keeps_the_counters(cache):
+    cache.quick_lookup("strategies")
+    cache.invalidate()
+    assert (cache.stats().valid, cache.stats().hits) == (False, 1)
+    assert cache.stats().last_update.year > 1
+
+
+async def test_a_cached_poll_does_not_read_proc(node):
+    node.save(strategy(app="db"))
+    await node.poll()
+    node.proc.path.rename(node.folder / "elsewhere")
+    assert await node.pids() == [20] and node.hit
+
+
+async def test_a_late_poll_scans_and_still_hits_if_nothing_changed(node):
+    node.save(strategy(app="db"))
+    await node.poll()
+    node.now += TRUST_SECONDS + 1
+    assert await node.pids() == [20] and node.hit
+
+
+async def test_the_background_scan_finds_changes_only_while_someone_polls(node):
+    node.save(strategy(app="db"))
+    await node.poll()
+    node.proc.start(21, "new", uid_of("b"))
+    await node.agent.rescan()
+    assert await node.pids() == [20, 21] and not node.hit
+    node.proc.end(21)
+    node.now += IDLE_SECONDS + 1
+    await node.agent.rescan()
+    assert node.agent.cache.usable
+    assert await node.pids() == [20]
