@@ -16,8 +16,9 @@ from tests.rig.waiting import wait_until
 class Service:
     """Settings are the flags' names: `Service("binder", folder, nats_url=..., kubeconfig=...)`."""
 
-    def __init__(self, name, folder, **settings):
+    def __init__(self, name, folder, program=BERTH, **settings):
         self.name = name
+        self._program = program
         self.port = free_port()
         self.log_file = folder / f"{name}.log"
         variables = {f"BERTH_{key.upper()}": str(value) for key, value in settings.items()}
@@ -33,7 +34,7 @@ class Service:
     def start(self):
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                [*BERTH, "run", self.name],
+                [*self._program, "run", self.name],
                 env=self._environment,
                 stderr=log,
                 preexec_fn=die_with_parent(),
@@ -46,8 +47,12 @@ class Service:
     def waits(self):
         """What /readyz says that it waits for; None if it does not answer yet."""
         assert self.process.poll() is None, self.log_file.read_text()
+        return self.readiness()
+
+    def readiness(self, timeout=10):
+        """As `waits`, for a service that may be down."""
         try:
-            answer = urllib.request.urlopen(f"http://127.0.0.1:{self.port}/readyz", timeout=10)
+            answer = urllib.request.urlopen(f"http://127.0.0.1:{self.port}/readyz", timeout=timeout)
         except urllib.error.HTTPError as unready:
             answer = unready
         except OSError:
@@ -64,9 +69,9 @@ class Scheduling:
 
     def __init__(self, folder, nats_server, api_server, **settings):
         kubeconfig = kubeconfig_with(api_server, "berth-observer", "berth-scheduler")
-        settings |= {"nats_url": nats_server.url, "kubeconfig": kubeconfig}
+        settings |= {"kubeconfig": kubeconfig}
         self.watcher, self.core, self.binder = self.all = [
-            Service(name, folder, **settings)
+            Service(name, folder, nats_url=nats_server.url_for(name), **settings)
             for name in ("node-watcher", "scheduling-core", "binder")
         ]
 

@@ -1,0 +1,276 @@
+"""The faults. Each is over when it returns, and makes its choices with `scene.dice`."""
+
+import asyncio
+import random
+import shutil
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from typing import NamedTuple
+
+from tests.faults.checker.cluster import Cluster
+from tests.faults.kube_proxy import refusal
+from tests.faults.stage import SERVERS_OF, Stage, frozen, kill
+from tests.faults.workload import Workload
+from tests.rig import async_wait_until
+
+PATIENCE_SECONDS = 180
+# Mostly long enough for a lease to lapse.
+_OUTAGE_SECONDS = (1.5, 5)
+_LATE_BINDING_SECONDS = 4
+
+
+class Scene(NamedTuple):
+    stage: Stage
+    cluster: Cluster
+    workload: Workload
+    dice: random.Random
+
+    async def pause(self):
+        await asyncio.sleep(self.dice.uniform(*_OUTAGE_SECONDS))
+
+    def replica(self):
+        role = self.dice.choice([self.stage.leader] * 3 + [self.stage.standby])
+        return role(self.dice.choice(list(SERVERS_OF)))
+
+    def link(self):
+        return self.dice.choice(list(self.replica().links.values()))
+
+    async def more_binds(self, count):
+        goal = len(self.cluster.landings) + count
+        await _until(lambda: len(self.cluster.landings) >= goal, "binding to resume")
+
+
+async def _until(condition, what):
+    await async_wait_until(condition, PATIENCE_SECONDS, what)
+
+
+async def kill_service(scene):
+    replica = scene.replica()
+    async with replica.lock:
+        await kill(replica)
+        await asyncio.sleep(scene.dice.uniform(0, 3))
+        replica.start()
+
+
+async def freeze_service(scene):
+    replica = scene.replica()
+    async with replica.lock:
+        with frozen(replica):
+            await scene.pause()
+
+
+async def kill_server(name, scene):
+    server = scene.stage.servers[name]
+    async with scene.stage.locks[name]:
+        await kill(server)
+        await asyncio.sleep(scene.dice.uniform(0, 1))
+        await asyncio.to_thread(server.start)
+
+
+async def freeze_server(name, scene):
+    async with scene.stage.locks[name]:
+        with frozen(scene.stage.servers[name]):
+            await scene.pause()
+
+
+async def cut_link(scene):
+    with scene.link().cut():
+        await scene.pause()
+
+
+async def stall_link(scene):
+    async with _release() as released:
+        with scene.link().delayed(released.wait):
+            await scene.pause()
+
+
+async def slow_link(scene):
+    with scene.link().delayed(partial(asyncio.sleep, scene.dice.uniform(0.05, 0.4))):
+        await scene.pause()
+
+
+async def _rule_for_a_while(scene, rule):
+    with scene.stage.proxy.ruled(rule):
+        await scene.pause()
+
+
+async def too_many_requests(scene):
+    async def rule(_):
+        return refusal(429, **{"Retry-After": "1"}) if scene.dice.random() < 0.7 else None
+
+    await _rule_for_a_while(scene, rule)
+
+
+async def server_errors(scene):
+    async def rule(call):
+        roll = scene.dice.random()
+        if roll < 0.3 and not call.is_watch:
+            await scene.stage.proxy.forward(call)  # It took effect all the same.
+        return refusal(500) if roll < 0.6 else None
+
+    await _rule_for_a_while(scene, rule)
+
+
+async def expire_watches(scene):
+    async def rule(call):
+        return refusal(410) if call.is_watch else None
+
+    with scene.stage.proxy.ruled(rule):
+        scene.stage.proxy.expire_watches()
+        await asyncio.sleep(1)
+
+
+async def lose_bind_replies(scene):
+    lost = set()
+
+    async def rule(call):
+        if not call.binding or call.binding in lost:
+            return None
+        lost.add(call.binding)
+        await scene.stage.proxy.forward(call)
+        return call.hang_up()
+
+    with scene.stage.proxy.ruled(rule):
+        await _until(lambda: len(lost) >= 10, "Bindings")
+
+
+async def recreate_pod(scene):
+    async with _bindings_held(scene, 3) as held:
+        for pod in list(held):
+            await scene.workload.recreate_pod(pod)
+
+
+async def delete_node(scene):
+    async with _bindings_held(scene, 1) as held:
+        [node] = held.values()
+        await scene.workload.delete_node(node)
+    await scene.pause()
+    await scene.workload.create_node(node)
+
+
+async def wake_deposed_core(scene):
+    """The leader freezes as a placement leaves it. Both go on once a successor has bound pods."""
+    caught = []
+
+    async def trap(core, data):
+        if not caught and b"PUB berth.log.decisions" in data and b'"scheduled"' in data:
+            caught.append(core)
+            await released.wait()
+
+    async with _release() as released:
+        with ExitStack() as traps:
+            for core in scene.stage.replicas_of("scheduling-core"):
+                traps.enter_context(core.links["nats"].trapped(partial(trap, core)))
+            await _until(lambda: caught, "a placement")
+        async with caught[0].lock:
+            with frozen(caught[0]):
+                await scene.more_binds(30)
+
+
+async def fill_log(scene):
+    """Nothing trims the log while the recorders cannot reach Postgres."""
+    stage = scene.stage
+
+    async def is_full():
+        said = await asyncio.to_thread(stage.leader("node-watcher").readiness, timeout=1)
+        return "is full" in str(said)
+
+    with ExitStack() as cuts:
+        for recorder in stage.replicas_of("recorder"):
+            cuts.enter_context(recorder.links["postgres"].cut())
+        await _until(is_full, "the log to fill")
+        await asyncio.sleep(1)
+
+
+async def wipe_nats(scene):
+    async with scene.stage.locks["a store is destroyed"]:
+        await _destroy_store(scene, None)
+
+
+async def rewind_nats(scene):
+    stage, backup = scene.stage, scene.stage.folder / "nats-backup"
+    async with stage.locks["a store is destroyed"]:
+        async with stage.locks["nats"]:
+            with frozen(stage.nats):
+                await asyncio.sleep(0.05)  # The signal takes a moment to reach every thread.
+                shutil.copytree(stage.nats.store_dir, backup)
+        await scene.more_binds(10)
+        await _destroy_store(scene, backup)
+
+
+async def _destroy_store(scene, backup):
+    """Bindings that the lost log decided are under way, and land after a new one has begun."""
+    stage = scene.stage
+    async with _bindings_held(scene, 5), stage.locks["nats"]:
+        await kill(stage.nats)
+        stage.bury_nats_store()
+        if backup:
+            shutil.move(backup, stage.nats.store_dir)
+        await asyncio.to_thread(stage.nats.start)
+        await asyncio.sleep(_LATE_BINDING_SECONDS)
+
+
+@asynccontextmanager
+async def _release():
+    released = asyncio.Event()
+    try:
+        yield released
+    finally:
+        released.set()
+
+
+@asynccontextmanager
+async def _bindings_held(scene, count):
+    """The next few, as node by pod. They land afterwards, ahead of any other for those names."""
+    held, landed = {}, set()
+    proxy = scene.stage.proxy
+
+    async def rule(call):
+        pod, node = call.binding or (None, None)
+        if pod in held:
+            await _until(lambda: pod in landed, "a held Binding")
+        elif pod and len(held) < count:
+            held[pod] = node
+            await released.wait()
+            response = await proxy.forward(call)
+            landed.add(pod)
+            return response
+        return None
+
+    with proxy.ruled(rule):
+        async with _release() as released:
+            await _until(lambda: len(held) == count, "Bindings")
+            yield held
+        await _until(lambda: len(landed) == count, "the held Bindings")
+
+
+class Kind(NamedTuple):
+    inflict: object
+    weight: float
+    """How often it is drawn, once every kind has had its turn."""
+    first_alone: bool = False
+    """Its first turn overlaps nothing that could blunt it."""
+
+
+KINDS = {
+    "kill-service": Kind(kill_service, 6),
+    "freeze-service": Kind(freeze_service, 5),
+    **{
+        f"{verb}-{name}": Kind(partial(inflict, name), 1)
+        for verb, inflict in (("kill", kill_server), ("freeze", freeze_server))
+        for name in ("nats", "postgres", "kubernetes")
+    },
+    "cut": Kind(cut_link, 3),
+    "stall": Kind(stall_link, 3),
+    "slow": Kind(slow_link, 2),
+    "429": Kind(too_many_requests, 1),
+    "500": Kind(server_errors, 1),
+    "410": Kind(expire_watches, 1),
+    "lost-bind-reply": Kind(lose_bind_replies, 1),
+    "recreated-pod": Kind(recreate_pod, 1, first_alone=True),
+    "deleted-node": Kind(delete_node, 1),
+    "deposed-core": Kind(wake_deposed_core, 1, first_alone=True),
+    "full-log": Kind(fill_log, 0.7),
+    "wiped-nats": Kind(wipe_nats, 0.5),
+    "rewound-nats": Kind(rewind_nats, 0.5),
+}

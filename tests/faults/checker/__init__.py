@@ -1,0 +1,1 @@
+"""Judges the five promises from Kubernetes, NATS and Postgres. It imports nothing of Berth."""

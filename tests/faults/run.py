@@ -1,0 +1,156 @@
+"""One run: churn under rounds of faults, then calm, then the checker."""
+
+import asyncio
+import random
+import time
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import NamedTuple
+
+from tests.faults import plan, workload
+from tests.faults.catalogue import KINDS, PATIENCE_SECONDS, Scene
+from tests.faults.checker import promises
+from tests.faults.checker.cluster import Cluster
+from tests.faults.checker.streams import Streams
+from tests.faults.stage import Stage
+from tests.rig import Nats, async_wait_until
+from tests.rig.up import BERTH
+
+# Between rounds, so that each finds Berth at work.
+_BINDS_BETWEEN_ROUNDS = 10
+_MANY_PODS = 5000
+
+
+class Outcome(NamedTuple):
+    breaches: list[str]
+    figures: dict[str, int]
+
+
+async def run(folder, seed, fault_count, pod_count, kinds=tuple(KINDS), without=None, say=print):
+    cluster, streams = Cluster(workload.nodes()), Streams()
+    # Small, so that checkpoints, trimming and a full log all come often.
+    log_bytes = 2**20 * (1 if pod_count < _MANY_PODS else 4)
+    async with Stage(folder, log_bytes, without).running() as stage:
+        dice = (random.Random(f"{seed} {use}") for use in ("pods", "deletions"))
+        scene = Scene(stage, cluster, workload.Workload(stage, cluster, *dice), None)
+        rounds = plan.rounds(seed, fault_count, list(kinds))
+        async with _beside(
+            cluster.follow(stage.kubernetes.etcd.url),
+            streams.follow_log(stage.nats.url),
+            stage.restart_crashed(),
+        ):
+            await scene.workload.prepare()
+            await _all_ready(stage)
+            stuck = await _storm(scene, rounds, pod_count, say)
+            say("The faults are over; checking")
+            outcome = await _judge(scene, streams)
+            say("Checked")
+    return outcome._replace(breaches=stuck + outcome.breaches + stage.crashes)
+
+
+@asynccontextmanager
+async def _beside(*loops):
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(loop) for loop in loops]
+        yield
+        while not all(task.done() for task in tasks):  # nats-py can swallow a cancellation.
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+
+
+async def _all_ready(stage):
+    for replica in stage.replicas:
+        await async_wait_until(partial(_is_ready, replica), PATIENCE_SECONDS, replica.label)
+
+
+async def _is_ready(replica):
+    waits = await asyncio.to_thread(replica.readiness)
+    # An api also speaks for services that this stage does not run, so any answer will do.
+    return waits is not None if replica.name == "api" else waits == []
+
+
+async def _storm(scene, rounds, pod_count, say):
+    """Returns what it gave up waiting for, if anything."""
+    done, total = 0, sum(map(len, rounds))
+    churn = asyncio.create_task(scene.workload.churn())
+    try:
+        for faults in rounds:
+            await scene.more_binds(_BINDS_BETWEEN_ROUNDS)
+            say(
+                f"{done}/{total} faults  "
+                f"{scene.workload.created:,} pods  {len(scene.cluster.landings):,} bound  "
+                f"now: {', '.join(fault.kind for fault in faults)}"
+            )
+            inflicted = [_inflict(scene, fault) for fault in faults]
+            for failure in await asyncio.gather(*inflicted, return_exceptions=True):
+                if failure:
+                    raise failure
+            done += len(faults)
+            while scene.workload.created < pod_count * done / total:
+                await scene.more_binds(1)
+    except AssertionError as error:
+        return [f"3: {error}"]
+    finally:
+        scene.workload.stopping = True
+        await churn
+    return []
+
+
+async def _inflict(scene, fault):
+    await asyncio.sleep(fault.starts_after_seconds)
+    await KINDS[fault.kind].inflict(scene._replace(dice=random.Random(fault.seed)))
+
+
+async def _judge(scene, streams):
+    stage, cluster = scene.stage, scene.cluster
+    stranded = await _settled(lambda: promises.every_pod_that_fits_is_bound(cluster))
+    if not stranded and (fillers := await scene.workload.fill_up()):
+        await async_wait_until(lambda: _count_fillers(cluster) == fillers)
+        stranded = await _settled(lambda: promises.every_pod_that_fits_is_bound(cluster))
+    for grave in stage.graves:
+        with Nats(grave) as exhumed:
+            await streams.read_all(exhumed.url)
+    history, unkept = await _kept(stage, streams)
+    await _all_ready(stage)
+    api_url = f"http://127.0.0.1:{stage.replicas_of('api')[0].port}"
+    breaches = [
+        *promises.no_node_is_overfilled(cluster),
+        *promises.every_bind_was_logged(cluster, streams, history),
+        *stranded,
+        *unkept,
+        *await asyncio.to_thread(list, promises.the_history_replays(BERTH, api_url, history)),
+    ]
+    figures = {
+        "pods": scene.workload.created,
+        "binds": len(cluster.landings),
+        "decisions stored": len(history.decisions),
+        "decisions read from the log": len(streams.logged),
+        "lost in gaps": len(streams.logged.keys() - {stored.id for stored in history.decisions}),
+        "gaps": len(history.gaps),
+        "stores destroyed": len(stage.graves),
+    }
+    return Outcome(breaches, figures)
+
+
+def _count_fillers(cluster):
+    return sum(pod["metadata"]["name"].startswith("filler") for pod in cluster.pods.values())
+
+
+async def _settled(breaches):
+    with suppress(AssertionError):
+        await async_wait_until(lambda: not any(breaches()), PATIENCE_SECONDS)
+        return []
+    return list(breaches())
+
+
+async def _kept(stage, streams):
+    """The history, and the breaches of promise 4 that remain when patience ends."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        history = await asyncio.to_thread(promises.read_history, stage.postgres.url)
+        await streams.read_all(stage.nats.url)
+        breaches = list(promises.every_decision_is_kept(streams, history, len(stage.graves)))
+        if not breaches or time.monotonic() > deadline:
+            return history, breaches
+        await asyncio.sleep(0.5)

@@ -1,0 +1,157 @@
+"""Real servers, and two replicas of each service, each with a link of its own to each server."""
+
+import asyncio
+import json
+import shutil
+import signal
+import sys
+from collections import defaultdict
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+
+import psutil
+
+from tests.faults.checker.cluster import API_SERVER_FLAGS
+from tests.faults.kube_proxy import KubeProxy, open_session
+from tests.faults.link import LOOPBACK, Link
+from tests.rig import ApiServer, Nats, Postgres
+from tests.rig.services import Service
+from tests.rig.up import BERTH
+
+SERVERS_OF = {
+    "recorder": ("nats", "postgres"),
+    "node-watcher": ("nats", "kubernetes"),
+    "scheduling-core": ("nats",),
+    "binder": ("nats", "kubernetes"),
+    "api": ("nats", "postgres"),
+}
+
+
+class Replica(Service):
+    def __init__(self, name, folder, links, **settings):
+        super().__init__(name, folder, **settings)
+        self.label = f"{name} {folder.name}"
+        self.links = links
+        self.lock = asyncio.Lock()
+        """Held while it is down on purpose."""
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+
+class Stage:
+    def __init__(self, folder, log_bytes, without=None):
+        self.folder = folder
+        self.replicas = []
+        self.crashes = []
+        self.graves = []
+        """Folders with the NATS stores that were destroyed, for the checker alone."""
+        self.locks = defaultdict(asyncio.Lock)
+        """By server."""
+        self._log_bytes = log_bytes
+        self._program = [sys.executable, "-m", "tests.faults.mutant", without] if without else BERTH
+
+    @asynccontextmanager
+    async def running(self):
+        async with AsyncExitStack() as stack:
+            self.kubernetes = ApiServer(self.folder / "kubernetes", API_SERVER_FLAGS)
+            self.nats = Nats(self.folder / "nats")
+            self.postgres = Postgres(self.folder / "postgres")
+            self.servers = {n: getattr(self, n) for n in ("nats", "postgres", "kubernetes")}
+            for server in self.servers.values():
+                stack.enter_context(server)
+            self.session = await stack.enter_async_context(open_session(self.kubernetes))
+            self.proxy = KubeProxy(self.kubernetes.url, self.session)
+            await stack.enter_async_context(self.proxy.serving())
+            for name in SERVERS_OF:
+                for letter in "ab":
+                    self.replicas.append(await self._start_replica(name, letter, stack))
+            yield self
+
+    def replicas_of(self, service):
+        return [replica for replica in self.replicas if replica.name == service]
+
+    def leader(self, service):
+        return max(self.replicas_of(service), key=lambda replica: replica.links["nats"].led_at)
+
+    def standby(self, service):
+        return next(r for r in self.replicas_of(service) if r is not self.leader(service))
+
+    async def restart_crashed(self):
+        while True:
+            await asyncio.sleep(1)
+            for replica in self.replicas:
+                if not replica.lock.locked() and replica.process.poll() is not None:
+                    self.crashes.append(f"{replica.label} exited by itself: see {replica.log_file}")
+                    replica.start()
+
+    def bury_nats_store(self):
+        grave = self.folder / f"nats-destroyed-{len(self.graves)}"
+        grave.mkdir()
+        shutil.move(self.nats.store_dir, grave / self.nats.store_dir.name)
+        self.graves.append(grave)
+
+    async def _start_replica(self, name, letter, stack):
+        folder = self.folder / letter
+        folder.mkdir(exist_ok=True)
+        links, settings = {}, {"log_max_bytes": self._log_bytes, "program": self._program}
+        for kind in SERVERS_OF[name]:
+            server = self.proxy if kind == "kubernetes" else self.servers[kind]
+            link = links[kind] = await stack.enter_async_context(Link(server.port))
+            if kind == "kubernetes":
+                settings["kubeconfig"] = _write_kubeconfig(folder / f"{name}.kubeconfig", link.port)
+            else:
+                url = server.url_for(name) if kind == "nats" else server.url
+                url = url.replace(f"{LOOPBACK}:{server.port}", f"{LOOPBACK}:{link.port}")
+                settings["nats_url" if kind == "nats" else "database_url"] = url
+        return stack.enter_context(Replica(name, folder, links, **settings))
+
+
+@contextmanager
+def frozen(program):
+    family = _family(program)
+    _signal(family, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal(family, signal.SIGCONT)
+
+
+async def kill(program):
+    """With its children: Postgres does not start while a backend of the last one lives."""
+    with frozen(program):
+        family = _family(program)
+        _signal(family, signal.SIGKILL)
+    program.kill()
+    while any(map(_is_alive, family)):
+        await asyncio.sleep(0.02)
+
+
+def _family(program):
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(program.pid)
+        return [parent, *parent.children(recursive=True)]
+    return []
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+def _is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _write_kubeconfig(path, port):
+    config = {
+        "clusters": [{"name": "proxy", "cluster": {"server": f"http://{LOOPBACK}:{port}"}}],
+        "users": [{"name": "berth", "user": {"token": "the proxy has the real one"}}],
+        "contexts": [{"name": "proxy", "context": {"cluster": "proxy", "user": "berth"}}],
+        "current-context": "proxy",
+    }
+    path.write_text(json.dumps(config))
+    return path
