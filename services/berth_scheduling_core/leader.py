@@ -3,11 +3,13 @@
 import asyncio
 import time
 from contextlib import suppress
+from itertools import count
 from typing import NoReturn, Self
 
 from berth.bus.appender import Appender
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
+from berth.engine.changes import Change
 from berth.events.types import Advanced, Configured, Decided
 from berth.model.config import Config
 from berth.runtime.health import Health
@@ -21,6 +23,7 @@ from berth_scheduling_core.standby import Standby
 # Facts, the lease and the probes get their turn between slices of deciding.
 _SLICE_SECONDS = 0.01
 _TICK_SECONDS = 1
+_TICKS_BETWEEN_USAGE_WAKES = 10
 _HELD_BYTES_MAX = 64 * 2**20
 
 
@@ -156,9 +159,11 @@ class Leader:
             async with asyncio.timeout(None if due is None else due - time.monotonic()):
                 await self._news.wait()
 
-    async def _tick(self) -> NoReturn:
-        while True:
+    async def _tick(self) -> None:
+        for tick in count(1):
             await asyncio.sleep(_TICK_SECONDS)
+            if tick % _TICKS_BETWEEN_USAGE_WAKES == 0:
+                self._scheduler.queue.wake(Change.USAGE)  # A report expires with no event.
             self._scheduler.queue.wake_overdue(time.monotonic())
             self._news.set()
             self._advance()

@@ -124,6 +124,6 @@ def _repeats(decision: Decision, last: Decision | None) -> bool:
     return (
         last is not None
         and not decision.victims
-        and (last.outcome, last.message, last.nominated)
-        == (decision.outcome, decision.message, decision.nominated)
+        and (last.outcome, last.message, last.nominated, last.notes)
+        == (decision.outcome, decision.message, decision.nominated, decision.notes)
     )
