@@ -116,15 +116,11 @@ async def _read_through_checkpoint(
     pointer = await log.newest_checkpoint()
     if pointer is None or pointer.sequence <= after:
         return None
-    reader = Reader(log, Cursor(pointer.resume - 1, pointer.resume))
-    batches: list[Batch] = []
     try:
-        while reader.cursor.sequence < pointer.sequence:
-            batches += await reader.read()
+        batches, reader = await Reader.through_checkpoint(log, pointer)
     except Trimmed:
         return None
-    finally:
-        await reader.close()
+    await reader.close()
     [checkpoint] = storable_events(next(b for b in batches if b.sequence == pointer.sequence))
     assert isinstance(checkpoint, Checkpoint)
     return [batch for batch in batches if batch.sequence > after], checkpoint, reader.cursor

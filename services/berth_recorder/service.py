@@ -1,6 +1,7 @@
 """The recorder's life: migrate, store retired logs, then follow the current one."""
 
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 from typing import NoReturn
 
@@ -14,13 +15,15 @@ from berth.runtime.settings import Settings
 from berth.store.database import Database
 from berth.store.migrate import migrate
 from berth.store.recording import read_progress
+from berth_recorder.expiry import Expiry
 from berth_recorder.publisher import Publisher
 from berth_recorder.recorder import Recorder
 
 _POSTGRES = "postgres"
 
 
-async def serve(settings: Settings, health: Health) -> None:
+async def serve(settings: Settings, health: Health, retention: timedelta | None) -> None:
+    """With no retention, history is kept forever."""
     async with Database(settings.database_url) as database:
         # Now if possible, so that the api can read the history even though NATS is down.
         with suppress(UnavailableError):
@@ -28,16 +31,24 @@ async def serve(settings: Settings, health: Health) -> None:
 
         async def term(log: Log) -> NoReturn:
             # After any failure of Postgres, only Postgres knows what was committed: begin anew.
-            await until_available(partial(_record, database, log, settings), health, _POSTGRES)
+            record = partial(_record, database, log, settings, retention)
+            await until_available(record, health, _POSTGRES)
 
         await lead(settings, health, term)
 
 
-async def _record(database: Database, log: Log, settings: Settings) -> NoReturn:
+async def _record(
+    database: Database, log: Log, settings: Settings, retention: timedelta | None
+) -> NoReturn:
     await migrate(database)
     recorder = Recorder(database, await read_progress(database))
     log.bus.health.clear(_POSTGRES)
     for retired in await Log.all_retired(log.bus):
         await recorder.store_and_delete(retired)
-    publisher = Publisher(database, FeedStream(log.bus, settings.feed_max_age_seconds), log.bus)
-    await together(recorder.follow(log), recorder.keep_trimming(log), publisher.run(recorder))
+    feed = FeedStream(log.bus, settings.feed_max_age_seconds, settings.nats_replicas)
+    await together(
+        recorder.follow(log),
+        recorder.keep_trimming(log),
+        Publisher(database, feed, log.bus).run(recorder),
+        Expiry(database, settings.database_url, retention).run(),
+    )

@@ -1,4 +1,4 @@
-"""The history at size: filtered pages, `why` on old decisions, and bytes stored a decision.
+"""The history at size: filtered pages, the node map, and `why` on old decisions.
 
 Run it on an idle machine. It exits with 1 if a page takes 50 ms or more, or `why` 2 s or more.
 """
@@ -12,6 +12,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
@@ -20,6 +21,7 @@ import click
 
 from berth.store.database import Database
 from berth.store.migrate import migrate
+from berth.store.retention import end_era
 from tests.bench.long_log import EXPLAINABLE, PODS_A_BATCH, LongLog
 from tests.past.rig import store_batches
 from tests.recorder.rig import serving_api, sql
@@ -28,8 +30,7 @@ from tests.rig import Postgres
 PAGE_SECONDS_MAX, WHY_SECONDS_MAX = 0.05, 2
 _ROUNDS_A_COMMIT = 40
 _REPEATS = 9
-_SIZES = """SELECT relname, pg_total_relation_size(oid) FROM pg_class
-    WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace ORDER BY 2 DESC LIMIT 5"""
+_ERAS = 9
 
 
 async def load(url, log, total):
@@ -43,11 +44,13 @@ async def load(url, log, total):
     sql(url, "SELECT pg_reload_conf()")
     async with Database(url) as database:
         await migrate(database)
-        portion, stored = next_portion(), 0
+        portion, stored, ended = next_portion(), 0, 0
         while portion:
             storing = store_batches(database, portion)
             portion, _ = await asyncio.gather(asyncio.to_thread(next_portion), storing)
             stored += _ROUNDS_A_COMMIT * PODS_A_BATCH
+            if stored * _ERAS // total > ended:
+                ended += await end_era(database, datetime.now(UTC))
             if stored % 50_000 == 0:
                 print(f"{stored:,} of {total:,} decisions stored", file=sys.stderr)
     # In a history that grew over days, autovacuum would have done this.
@@ -113,11 +116,15 @@ def measure_why(server, url):
     return max(times)
 
 
-def print_sizes(url, count):
-    print(f"\n{'Stored, with indexes':32}{'bytes a decision':>17}")
-    whole = sql(url, "SELECT 'the database', pg_database_size(current_database())")
-    for name, size_bytes in [*sql(url, _SIZES), *whole]:
-        print(f"{name:32}{size_bytes / count:>17,.0f}")
+def measure_node_map(server, url, count):
+    [(old,)] = sql(
+        url, "SELECT min(time) FROM attempts WHERE ordinal BETWEEN %s AND %s + 999", count, count
+    )
+    print(f"\n{'The node map':32}{'pods':>6}{'median ms':>11}")
+    for name, query in (("now", {}), ("at an old time", {"at": old.isoformat()})):
+        runs = [timed(f"{server}/v1/nodes?{urlencode(query)}") for _ in range(3)]
+        pods = sum(node["requested"].get("pods", 0) for node in runs[0][1]["items"])
+        print(f"{name:32}{pods:>6}{statistics.median(each for each, _ in runs) * 1e3:>11.1f}")
 
 
 @click.command(help=__doc__)
@@ -144,9 +151,9 @@ def main(decisions, nodes, placed, keep):
             raise click.UsageError(f"{folder} holds {count:,} decisions, not {decisions:,}")
         [(nodes,)] = sql(url, "SELECT count(*) FROM node_versions")
         print(f"{count:,} decisions, {nodes:,} nodes")
-        print_sizes(url, count)
         api = stack.enter_context(serving_api(folder, url))
         page_seconds = measure_pages(api.url, page_filters(url, count))
+        measure_node_map(api.url, url, count)
         why_seconds = measure_why(api.url, url)
     sys.exit(page_seconds >= PAGE_SECONDS_MAX or why_seconds >= WHY_SECONDS_MAX)
 

@@ -1,7 +1,8 @@
 """The log of a busy cluster, made far more quickly than it could be lived.
 
-Every pod is created, decided, bound, started and later deleted, and checkpoints come as often as
-the core writes them. Most decisions only look real; the engine makes those to be explained.
+Every pod is created, decided, bound and started, and later terminates and is removed. Checkpoints
+come as often as the core writes them. Most decisions only look real; the engine makes those to be
+explained.
 """
 
 import random
@@ -17,6 +18,7 @@ from berth.events.batch import Batch
 from berth.events.ledger import Ledger
 from berth.events.types import (
     LOG_START,
+    Advanced,
     Announced,
     BindFinished,
     Changed,
@@ -29,7 +31,7 @@ from berth.events.types import (
     encode_events,
 )
 from berth.model.decision import Candidate, Decision, PodRef
-from berth.model.pod import Owner
+from berth.model.pod import Owner, Toleration
 from berth.past.state import engine_of
 from tests.bench import workloads
 from tests.builders import read
@@ -42,10 +44,18 @@ _EXPLAINABLE_PAIRS = 5
 _CHECKPOINT_EVENTS_MIN = 10_000
 _LASTS = timedelta(days=7)
 _TOO_LARGE = {"cpu": 100_000, "memory": 2**30}
+# The API server gives these to every pod.
+_TOLERATIONS = tuple(
+    Toleration(f"node.kubernetes.io/{name}", "Exists", effect="NoExecute")
+    for name in ("not-ready", "unreachable")
+)
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
 class LongLog:
-    def __init__(self, node_count, placed_count, decision_count):
+    def __init__(self, node_count, placed_count, decision_count, *, trickle=False, alike=True):
+        """At a trickle each event is a batch. Unless `alike`, each pod has a label of its own."""
+        self._trickle, self._alike = trickle, alike
         self._nodes = [read(manifest) for manifest in workloads.nodes(node_count)]
         self._templates = [read(manifest) for manifest in workloads.pods("plain", range(1000))]
         self._placed_count, self._rounds = placed_count, decision_count // PODS_A_BATCH
@@ -69,26 +79,41 @@ class LongLog:
             self._time += _LASTS / self._rounds
             yield list(self._round(number * PODS_A_BATCH, number in explainable))
 
+    def endings(self):
+        """Rounds in which the pods that are left go too."""
+        while self._living:
+            yield list(self._end(min(PODS_A_BATCH, len(self._living))))
+
     def _round(self, first, explainable):
         pods = [self._pod(number) for number in range(first, first + PODS_A_BATCH)]
         if explainable:
             pods[0] = replace(pods[0], name=f"{EXPLAINABLE}pending-{first}", requests=_TOO_LARGE)
             pods[1] = replace(pods[1], name=f"{EXPLAINABLE}placed-{first}")
-        yield self._batch("cluster", map(Changed, pods))
+        yield from self._batches("cluster", map(Changed, pods))
         decisions = list(self._real(pods[:2])) if explainable else []
         decisions += [self._lookalike(pod) for pod in pods[len(decisions) :]]
         stamp = (self._as_of, self._config_hash, VERSION)
-        yield self._batch("decisions", [Decided(*stamp, decision) for decision in decisions])
+        yield from self._batches("decisions", [Decided(*stamp, decision) for decision in decisions])
         bound = [BindFinished(d.id, d.pod.uid, self._time, "bound") for d in decisions if d.node]
-        yield self._batch("binds", [*bound, *(Announced(decision.id) for decision in decisions)])
+        yield from self._batches("binds", bound)
+        yield from self._batches("binds", [Announced(decision.id) for decision in decisions])
+        now = self._time.replace(microsecond=0)
         landed = [
-            replace(pod, node=d.node) for pod, d in zip(pods, decisions, strict=True) if d.node
+            replace(pod, node=d.node, scheduled=now)
+            for pod, d in zip(pods, decisions, strict=True)
+            if d.node
         ]
-        yield self._batch("cluster", map(Changed, landed))
-        running = [Changed(replace(pod, phase="Running", started=self._time)) for pod in landed]
+        yield from self._batches("cluster", map(Changed, landed))
+        running = [replace(pod, phase="Running", started=now, initialized=now) for pod in landed]
+        yield from self._batches("cluster", map(Changed, running))
         self._living.extend(pod.uid for pod in pods)
-        gone = [self._living.popleft() for _ in range(len(self._living) - self._placed_count)]
-        yield self._batch("cluster", [*running, *(Removed("Pod", uid) for uid in gone)])
+        yield from self._end(len(self._living) - self._placed_count)
+
+    def _end(self, count):
+        leaving = [self._ledger.pods[self._living.popleft()] for _ in range(count)]
+        terminating = [replace(pod, terminating=True, generation=2) for pod in leaving]
+        yield from self._batches("cluster", map(Changed, terminating))
+        yield from self._batches("cluster", [Removed("Pod", pod.uid) for pod in leaving])
         if self._since_checkpoint > max(_CHECKPOINT_EVENTS_MIN, self._ledger.object_count):
             yield self._batch("decisions", [self._ledger.checkpoint(self._as_of)])
             self._since_checkpoint = 0
@@ -96,13 +121,22 @@ class LongLog:
     def _pod(self, number):
         template = self._templates[number % len(self._templates)]
         replica_set = f"{template.labels['app']}-7d4b9c6f58"
+        name = f"{replica_set}-{''.join(self._random.choices(_SUFFIX_LETTERS, k=5))}"
+        labels = {"pod-template-hash": "7d4b9c6f58"} | ({} if self._alike else {"pod-name": name})
+        requests = template.requests | {"memory": template.requests["memory"] + 1024 * number}
         return replace(
             template,
-            name=f"{replica_set}-{number:05x}",
+            name=name,
             namespace=f"team-{number % NAMESPACES}",
+            scheduler="berth",
+            generation=1,
+            requests=requests,
+            limits={"memory": requests["memory"]},
+            images=(f"registry.example/{template.labels['app']}:1.24.3",),
+            tolerations=_TOLERATIONS,
             uid=str(uuid.UUID(int=self._random.getrandbits(128))),
-            created=self._time,
-            labels=template.labels | {"pod-template-hash": "7d4b9c6f58"},
+            created=self._time.replace(microsecond=0),
+            labels=template.labels | labels,
             controller=Owner("apps/v1", "ReplicaSet", replica_set),
         )
 
@@ -123,7 +157,7 @@ class LongLog:
             candidates.append(Candidate(name, 300 + fit + balance, scores))
         return Decision(
             id=self._id(),
-            time=self._time,
+            time=self._time + timedelta(microseconds=int(draw() * 9000)),
             outcome="scheduled" if feasible else "unschedulable",
             pod=PodRef(pod.namespace, pod.name, pod.uid),
             profile="berth",
@@ -140,13 +174,23 @@ class LongLog:
         milliseconds = int(self._time.timestamp() * 1000)
         return str(uuid.UUID(int=milliseconds << 80 | self._random.getrandbits(80)))
 
+    def _batches(self, subject, events):
+        if not self._trickle:
+            if events := list(events):
+                yield self._batch(subject, events)
+            return
+        for event in events:
+            yield self._batch(subject, [event])
+            if subject == "cluster":  # An idle core says how far it has read.
+                yield self._batch("decisions", [Advanced(self._as_of)])
+
     def _batch(self, subject, events):
         events = list(events)
         for event in events:
             self._ledger.apply(event)
         self._sequence += 1
         self._since_checkpoint += len(events)
-        self._time += timedelta(milliseconds=10)
+        self._time += timedelta(microseconds=self._random.randrange(20_000))
         if subject != "decisions":
             self._as_of = Position(self._sequence, len(events) - 1)
         return Batch(self._sequence, subject, self._time, encode_events(events))

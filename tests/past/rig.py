@@ -4,6 +4,7 @@ import asyncio
 import json
 import uuid
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate, pairwise
 
 from berth.config import load_config, parse_config
 from berth.engine.engine import Engine
@@ -114,14 +115,13 @@ async def store_batches(database, batches, log=1, after_gap=None):
 
 def alter(database_url, old, new):
     """Replaces text in the oldest stored batch that holds it."""
-    changed = sql(
-        database_url,
-        """UPDATE batches SET body = convert_to(replace(convert_from(body, 'UTF8'), %s, %s), 'UTF8')
-        WHERE sequence = (SELECT min(sequence) FROM batches WHERE position(%s IN body) > 0)
-        RETURNING sequence""",
-        *(old, new, old.encode()),
-    )
-    assert len(changed) == 1
+    query = "SELECT last, body, ends FROM blocks WHERE position(%s IN body) > 0 ORDER BY last"
+    last, body, ends = sql(database_url, query, old.encode())[0]
+    bodies = [body[start:end] for start, end in pairwise([0, *ends])]
+    first = next(index for index, each in enumerate(bodies) if old.encode() in each)
+    bodies[first] = bodies[first].replace(old.encode(), new.encode())
+    altered = (b"".join(bodies), list(accumulate(map(len, bodies))))
+    sql(database_url, "UPDATE blocks SET body = %s, ends = %s WHERE last = %s", *altered, last)
 
 
 def replayed(*arguments):

@@ -112,7 +112,7 @@ def test_ten_thousand_live_decisions_replay_with_no_difference(
     assert count(database_url, "outcome = 'scheduled'") > 500
     assert count(database_url, "document -> 'victims' IS NOT NULL") > 0
     assert count(database_url, "document -> 'extender_replies' IS NOT NULL") > 100
-    assert sql(database_url, "SELECT count(DISTINCT config_hash) FROM attempts") == [(2,)]
+    assert sql(database_url, "SELECT count(DISTINCT config_hash) FROM decisions") == [(2,)]
     # A decision's id holds a number that each term of the core draws anew.
     terms = "SELECT count(DISTINCT substr(id::text, 15, 9)) FROM attempts"
     assert sql(database_url, terms)[0][0] >= 3

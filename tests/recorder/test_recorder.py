@@ -52,10 +52,9 @@ async def test_it_stores_the_log_and_trims_it(recorder, nats_server, database_ur
     assert sql(database_url, nodes) == [("n1", True), ("n2", False)]
     batches = "SELECT sequence, checkpoint FROM batches ORDER BY sequence"
     assert sql(database_url, batches) == [(n, n == 6) for n in range(2, 7)]
-    inputs = (
-        "SELECT DISTINCT as_of_sequence, as_of_index, config_hash, engine_version FROM attempts"
-    )
-    assert sql(database_url, inputs) == [(1, 0, "c0ffee", "1")]
+    inputs = """SELECT DISTINCT event -> 'as_of', config_hash, engine_version
+        FROM decisions JOIN events ON event #>> '{decision,id}' = id::text"""
+    assert sql(database_url, inputs) == [([1, 0], "c0ffee", "1")]
     assert sql(database_url, GAPS) == []
 
 

@@ -12,6 +12,8 @@ from berth.store.schema import metadata
 from tests.recorder.rig import berth, sql, store
 from tests.rig import free_port
 
+PARTITIONS = "SELECT relname FROM pg_class WHERE relispartition"
+
 
 async def migrated(url):
     async with Database(url) as database:
@@ -22,7 +24,10 @@ def test_the_migrations_build_what_the_metadata_describes(database_url):
     store(database_url)
     engine = sqlalchemy.create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
     with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        partitions = {name for (name,) in sql(database_url, PARTITIONS)}
+        options = {"include_name": lambda name, *_: name not in partitions}
+        context = MigrationContext.configure(connection, opts=options)
+        assert compare_metadata(context, metadata) == []
         # Alembic does not compare primary keys.
         for table in metadata.tables.values():
             key = sqlalchemy.inspect(connection).get_pk_constraint(table.name)

@@ -41,7 +41,7 @@ def test_versions(name, database_url):
     for second, events in batches:
         store(database_url, *events, time=START + timedelta(seconds=second))
     query = """SELECT node, extract(second FROM valid_from), extract(second FROM valid_to)
-               FROM pod_versions ORDER BY sequence"""
+               FROM pod_versions ORDER BY sequence, step"""
     assert sql(database_url, query) == expected
 
 

@@ -54,6 +54,7 @@ class View:
 
     def __init__(self, side: Side, cluster: Cluster, recorded: Decision) -> None:
         self._side, self._cluster, self._table = side, cluster, cluster.table
+        cluster.now = recorded.time
         self._pod = cluster.ledger.pods[recorded.pod.uid]
         self._ask = recorded_extenders(recorded)
         self._extenders = Extenders(side.extenders, self._pod, cluster.table)

@@ -12,6 +12,7 @@ from berth.model.decision import Decision
 from berth.model.pod import Pod
 from berth.past.export_format import Block
 from berth.past.export_reader import ExportReader
+from berth.past.rejections import Rejection, rejection_of
 from berth.past.source import (
     NAMES_MAX,
     PODS_MAX,
@@ -24,7 +25,7 @@ from berth.past.source import (
     Source,
     Span,
 )
-from berth.past.state import Start
+from berth.past.start import Start
 from berth.past.workloads import Workload, workload_of
 
 
@@ -64,11 +65,16 @@ class ExportFile(Source):
                     return batch
         return None
 
-    def batches(self, after: int, through: Place, *, checkpoints: bool = False) -> Iterator[Batch]:
+    def batches(
+        self, after: int, through: Place, *, checkpoints: bool = False, subject: str | None = None
+    ) -> Iterator[Batch]:
         for block in self._blocks_through(through):
             if block.last > after and (checkpoints or not block.is_checkpoint):
                 for batch in self._reader.read(block):
-                    if after < batch.sequence <= through.sequence:
+                    if after < batch.sequence <= through.sequence and subject in (
+                        None,
+                        batch.subject,
+                    ):
                         yield batch
 
     def decision(self, decision_id: str) -> Recorded | None:
@@ -134,7 +140,18 @@ class ExportFile(Source):
                     by_id[event.decision_id] = by_id[event.decision_id]._replace(
                         bind=event.result, bind_time=event.time, bind_message=event.message
                     )
+        for uid, (decision_id, message), time in self._rejections():
+            each = by_id.get(decision_id)
+            if each and each.bind not in (None, "rejected") and each.decision.pod.uid == uid:
+                by_id[decision_id] = Recorded(each.decision, each.place, "rejected", time, message)
         return list(by_id.values())
+
+    def _rejections(self) -> Iterator[tuple[str, Rejection, datetime]]:
+        for _, batch in self._all("cluster", '"rejected":'):
+            for event in batch.events():
+                match event:
+                    case Changed(Pod() as pod) if found := rejection_of(pod):
+                        yield pod.uid, found, batch.time
 
     def _last_versions(
         self, namespace: str | None, matches: Callable[[Pod], bool]

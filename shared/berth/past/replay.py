@@ -85,7 +85,8 @@ class _Replay:
             if time.monotonic() >= progress_due:
                 yield self._progress()
                 progress_due = time.monotonic() + _PROGRESS_SECONDS
-        yield from filter(self._in_range, vigil.finish(batches_after(self._source, run)))
+        later = batches_after(self._source, run, "cluster")
+        yield from filter(self._in_range, vigil.finish(later))
 
     def _fold(self, engine: Engine, event: Event) -> None:
         if self._other and isinstance(event, Configured):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from berth.events.batch import Batch
 from berth.past.source import Extent, Gap, Place, Source, Span
-from berth.past.state import Start, StateLost, start_for
+from berth.past.start import Start, StateLost, start_for
 
 _END_OF_LOG = 2**62
 
@@ -32,11 +32,12 @@ def runs_between(source: Source, first: Place, last: Place) -> Iterator[Run]:
     yield from _run(source, first, last)
 
 
-def batches_after(source: Source, run: Run) -> Iterator[Batch]:
+def batches_after(source: Source, run: Run, subject: str) -> Iterator[Batch]:
     """Up to the next gap."""
     log, last = run.last
     gaps = [gap.place for gap in source.gaps() if gap.place.log == log and gap.place > run.last]
-    return source.batches(last, Place(log, gaps[0].sequence - 1 if gaps else _END_OF_LOG))
+    end = Place(log, gaps[0].sequence - 1 if gaps else _END_OF_LOG)
+    return source.batches(last, end, subject=subject)
 
 
 def gaps_in(source: Source, span: Span) -> list[Gap]:

@@ -102,6 +102,10 @@ class Source(ABC):
     def span(self) -> Span | None:
         """The times that can be asked about. None while the history is empty."""
 
+    def has_expired(self) -> bool:
+        """Whether there was more, before the span."""
+        return False
+
     @abstractmethod
     def gaps(self) -> list[Gap]:
         """Oldest first."""
@@ -119,8 +123,10 @@ class Source(ABC):
         """The newest one of that log and subject, up to that place."""
 
     @abstractmethod
-    def batches(self, after: int, through: Place, *, checkpoints: bool = False) -> Iterator[Batch]:
-        """Those of one log, in order."""
+    def batches(
+        self, after: int, through: Place, *, checkpoints: bool = False, subject: str | None = None
+    ) -> Iterator[Batch]:
+        """Those of one log, and if it is given of one subject, in order."""
 
     @abstractmethod
     def decision(self, decision_id: str) -> Recorded | None: ...

@@ -22,9 +22,9 @@ def overlap(source: Source, since: datetime | None, until: datetime | None) -> S
     """The part of the history that lies between the two."""
     span = span_of(source)
     if since and since > span.last:
-        raise _outside(since, span)
+        raise _outside(source, since, span)
     if until and until < span.first:
-        raise _outside(until, span)
+        raise _outside(source, until, span)
     if since and until and since > until:
         raise InputError("since: it is later than until")
     return Span(max(since or span.first, span.first), min(until or span.last, span.last))
@@ -35,7 +35,7 @@ def place_of(source: Source, time: datetime | None) -> Place:
     span = span_of(source)
     if time is not None:
         if not span.first <= time <= span.last:
-            raise _outside(time, span)
+            raise _outside(source, time, span)
         for gap in source.gaps():
             if gap.began and gap.began < time < gap.ended:
                 raise InputError(
@@ -44,13 +44,15 @@ def place_of(source: Source, time: datetime | None) -> Place:
                 )
     place = source.place_at(time)
     if place is None:
-        raise _outside(time or span.last, span)
+        raise _outside(source, time or span.last, span)
     return place
 
 
-def _outside(time: datetime, span: Span) -> InputError:
+def _outside(source: Source, time: datetime, span: Span) -> InputError:
     first = span.first + timedelta(microseconds=999)  # Rounded up, so that it is inside.
+    expired = time < span.first and source.has_expired()
+    why = ": what is older has expired (see the recorder's --retention)" if expired else ""
     return InputError(
         f"{stamp(time)} is outside the history, which runs from {stamp(first)} "
-        f"to {stamp(span.last)}"
+        f"to {stamp(span.last)}{why}"
     )

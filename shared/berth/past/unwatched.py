@@ -5,6 +5,7 @@ from itertools import islice
 
 from berth.events.batch import Batch
 from berth.events.types import Listing, Synced
+from berth.objects.kinds import kinds_on
 from berth.past.findings import Unwatched
 from berth.past.runs import Run
 from berth.past.source import Place, Source
@@ -20,6 +21,8 @@ class Vigil:
         self._last_heard = heard.time if heard else None
         checkpoint = run.start.checkpoint
         self._unsynced = set(checkpoint.unsynced or ()) if checkpoint else set()
+        # Other writers list their own kinds, and that says nothing about the watcher.
+        self._unsynced &= {kind.name for kind in kinds_on("cluster")}
         self._open = None
         if self._unsynced:
             self._open = Unwatched(None, None, "node-watcher was listing the cluster")
@@ -39,10 +42,10 @@ class Vigil:
         self._last_heard = batch.time
 
     def finish(self, later: Iterator[Batch]) -> Iterator[Unwatched]:
-        """Only what the watcher said next shows whether it was down as the run ended."""
+        """Only `later`, what the watcher said next, shows whether it was down as the run ended."""
         for batch in islice(later, _LOOK_AHEAD_BATCHES):
             yield from self.follow(batch)
-            if batch.subject == "cluster" and not self._open:
+            if not self._open:
                 return
         if self._open:
             yield self._open

@@ -1,5 +1,7 @@
 """Connections to Postgres, whose failures are Berth's errors."""
 
+import os
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
@@ -8,16 +10,18 @@ import psycopg
 import sqlalchemy.exc
 from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Executable, Row, create_engine
+from sqlalchemy import Engine, Executable, Row, create_engine, event
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from berth.errors import InputError, UnavailableError
 from berth.runtime.settings import without_secrets
+from berth.store.schema import REVISION
 
 _DIALECT = "postgresql+psycopg://"
 _CONNECTIONS_MAX = 8
 _POOL_WAIT_SECONDS = 10
-# The URL may override these. Without them, a server that vanished would be awaited for minutes.
+# The URL or a PG* variable may override these. Without them,
+# a server that vanished would be awaited for minutes.
 _CONNECTION_DEFAULTS = {
     "application_name": "berth",
     "connect_timeout": 5,
@@ -25,6 +29,9 @@ _CONNECTION_DEFAULTS = {
     "keepalives_interval": 5,
     "tcp_user_timeout": 30_000,
 }
+_VARIABLES = {"application_name": "PGAPPNAME", "connect_timeout": "PGCONNECT_TIMEOUT"}
+# libpq would take part of such a password for the host or the port, and repeat it in its errors.
+_UNESCAPED_PASSWORD = re.compile(r"://.*[/?@].*@", re.DOTALL)
 _PASSING = (
     psycopg.OperationalError,
     psycopg.InterfaceError,
@@ -34,10 +41,15 @@ _PASSING = (
 )
 
 
+class NewerSchema(UnavailableError):
+    """A later version of Berth has migrated the database."""
+
+
 class Database:
     def __init__(self, url: str) -> None:
         self.where = f"Postgres at {without_secrets(url)}"
         self._engine = create_async_engine(_DIALECT, **_engine_settings(url))
+        _check_each_connection(self._engine.sync_engine, self.where)
 
     async def __aenter__(self) -> Self:
         return self
@@ -63,6 +75,7 @@ class BlockingDatabase:
         self._where = f"Postgres at {without_secrets(url)}"
         settings = _engine_settings(url) | {"isolation_level": "AUTOCOMMIT"}
         self._engine = create_engine(_DIALECT, **settings)
+        _check_each_connection(self._engine, self._where)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -72,10 +85,38 @@ class BlockingDatabase:
             return connection.execute(query).all()
 
 
+def check_schema(driver: Any, where: str) -> None:
+    """`driver` is a DB-API connection."""
+    cursor = driver.cursor()
+    cursor.execute("SELECT to_regclass('alembic_version')")
+    if cursor.fetchone()[0] is None:
+        return
+    cursor.execute("SELECT max(version_num) FROM alembic_version")
+    if (found := cursor.fetchone()[0]) and found > REVISION:
+        raise NewerSchema(
+            f"{where} has schema {found}, but this version of Berth knows only up to "
+            f"{REVISION}: upgrade Berth, or give it another database"
+        )
+
+
+def _check_each_connection(engine: Engine, where: str) -> None:
+    def check(driver: Any, _: object) -> None:
+        try:
+            check_schema(driver, where)
+            driver.rollback()
+        except BaseException:
+            driver.close()
+            raise
+
+    event.listen(engine, "connect", check)
+
+
 def _engine_settings(url: str) -> dict[str, Any]:
+    overridden = {name for name, variable in _VARIABLES.items() if variable in os.environ}
+    defaults = {key: value for key, value in _CONNECTION_DEFAULTS.items() if key not in overridden}
     return {
         # A plan prepared while a table was empty would go on scanning it once it is large.
-        "connect_args": {**_CONNECTION_DEFAULTS, **_parse(url), "prepare_threshold": None},
+        "connect_args": {**defaults, **_parse(url), "prepare_threshold": None},
         "pool_size": _CONNECTIONS_MAX,
         "max_overflow": 0,
         "pool_timeout": _POOL_WAIT_SECONDS,
@@ -102,6 +143,11 @@ def _translated(where: str) -> Iterator[None]:
 
 
 def _parse(url: str) -> dict[str, Any]:
+    if _UNESCAPED_PASSWORD.search(url):
+        raise InputError(
+            "--database-url: in a user name, a password or an option, write @ as %40, / as %2F "
+            "and ? as %3F"
+        )
     with suppress(psycopg.ProgrammingError, UnicodeError):
         if url.startswith(("postgresql://", "postgres://")):
             return conninfo_to_dict(url)

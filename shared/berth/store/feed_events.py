@@ -1,6 +1,7 @@
 """Committed decisions, bind results and evictions as CloudEvents, in the order of storing."""
 
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,25 +12,23 @@ from sqlalchemy import (
     cast,
     exists,
     func,
-    literal,
-    null,
     select,
     true,
-    union_all,
     update,
 )
 
 from berth.client.types import BindResult, Preemption
-from berth.model.decision import Decision, PodRef
+from berth.model.decision import PodRef
 from berth.past.source import DecisionFilter
+from berth.store.attempts import PACKED, unpack
 from berth.store.database import Database
-from berth.store.history import DOCUMENT, Query, conditions
+from berth.store.history import Query, conditions
 from berth.store.schema import attempts, binds, evictions, feed_progress, progress
 
 _ORDINALS_PER_READ = 500
-_BIND_TYPES = {"bound": "bound", "failed": "bind-failed"}
+_BIND_TYPES = {"bound": "bound", "failed": "bind-failed", "rejected": "rejected"}
 _PREEMPTED = "preempted"
-_ABOUT = (cast(attempts.c.id, Text), *attempts.c["namespace", "pod", "pod_uid", "node"])
+_POD = attempts.c["namespace", "pod", "pod_uid"]
 
 
 class CloudEvent(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -78,26 +77,30 @@ async def ordinal_before(database: Database, time: datetime) -> int:
 async def read_events(database: Database, wanted: DecisionFilter, after: int, last: int) -> Stretch:
     """The next stretch of events up to `last`."""
     through = min(last, after + _ORDINALS_PER_READ)
-    parts = (part(wanted, after + 1, through) for part in (_decided, _bound, _preempted))
-    rows = await database.rows(union_all(*parts).order_by("ordinal"))
-    return Stretch([(row[0], _event(row)) for row in rows], through)
+    parts = ((_decided, _decision_event), (_bound, _bind_event), (_preempted, _preemption_event))
+    async with database.transaction() as connection:
+        events = [
+            (row.ordinal, event_of(row))
+            for query, event_of in parts
+            for row in await connection.execute(query(wanted, after + 1, through))
+        ]
+    return Stretch(sorted(events, key=itemgetter(0)), through)
 
 
 def _decided(wanted: DecisionFilter, first: int, last: int) -> Query:
-    a = attempts.c
-    return select(a.ordinal, a.time, a.outcome, DOCUMENT, null(), *_ABOUT).where(
-        a.ordinal.between(first, last), *conditions(wanted)
-    )
+    ordinal = attempts.c.ordinal
+    return select(*PACKED, ordinal).where(ordinal.between(first, last), *conditions(wanted))
 
 
 def _bound(wanted: DecisionFilter, first: int, last: int) -> Query:
     """A bind result is wanted if its decision is."""
     a, b = attempts.c, binds.c
     # The limit makes Postgres look each decision up, whatever it guesses about the filter.
-    decision = select(*_ABOUT).where(a.id == b.decision, *conditions(wanted)).limit(1).lateral()
-    return select(b.ordinal, b.time, b.result, null(), b.message, decision).join_from(
-        binds, decision, b.ordinal.between(first, last)
+    decision = (
+        select(*_POD, a.node).where(a.id == b.decision, *conditions(wanted)).limit(1).lateral()
     )
+    query = select(b.ordinal, cast(b.decision, Text), b.time, b.result, b.message, decision)
+    return query.join_from(binds, decision, b.ordinal.between(first, last))
 
 
 def _preempted(wanted: DecisionFilter, first: int, last: int) -> Query:
@@ -110,12 +113,12 @@ def _preempted(wanted: DecisionFilter, first: int, last: int) -> Query:
         node == wanted.node if wanted.node else true(),
         *conditions(wanted._replace(namespace=None, pod=None, node=None)),
     ]
-    decision = select(DOCUMENT).where(a.id == e.decision, *of_decision).limit(1).lateral()
+    decision = select(node, *_POD).where(a.id == e.decision, *of_decision).limit(1).lateral()
     repeated = exists().where(
         earlier.decision == e.decision, earlier.pod_uid == e.pod_uid, earlier.ordinal < e.ordinal
     )
-    about = (cast(e.decision, Text), e.namespace, e.pod, e.pod_uid, null())
-    query = select(e.ordinal, e.time, literal(_PREEMPTED), decision, null(), *about)
+    about = (cast(e.decision, Text), e.time, e.namespace, e.pod, e.pod_uid)
+    query = select(e.ordinal, *about, decision)
     return query.join_from(evictions, decision, e.ordinal.between(first, last)).where(~repeated)
 
 
@@ -129,18 +132,30 @@ async def mark_published(database: Database, ordinal: int) -> None:
         await connection.execute(update(feed_progress).values(published=ordinal))
 
 
-def _event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
-    _, time, result, document, message, decision, namespace, pod, uid, node = row
-    time = time.astimezone(UTC)
-    kind = _BIND_TYPES.get(result, result)
-    event_id, about = f"{decision}.{kind}", PodRef(namespace, pod, uid)
-    data: object
-    if result in _BIND_TYPES:
-        data = BindResult(decision, time, result, about, node, message)
-    elif result == _PREEMPTED:
-        made = msgspec.json.decode(document, type=Decision)
-        event_id += f".{uid}"
-        data = Preemption(decision, time, about, made.nominated or "", made.pod)
-    else:
-        data = msgspec.Raw(document)
-    return CloudEvent(id=event_id, type=kind, subject=str(about), time=time, data=data)
+def _decision_event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
+    return CloudEvent(
+        id=f"{row.id}.{row.outcome}",
+        type=row.outcome,
+        subject=f"{row.namespace}/{row.pod}",
+        time=row.time.astimezone(UTC),
+        data=msgspec.Raw(unpack(row)),
+    )
+
+
+def _bind_event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
+    _, decision, time, result, message, namespace, name, uid, node = row
+    kind, pod, time = _BIND_TYPES[result], PodRef(namespace, name, uid), time.astimezone(UTC)
+    data = BindResult(decision, time, result, pod, node, message)
+    return CloudEvent(id=f"{decision}.{kind}", type=kind, subject=str(pod), time=time, data=data)
+
+
+def _preemption_event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
+    _, decision, time, namespace, name, uid, node, *preemptor = row
+    victim, time = PodRef(namespace, name, uid), time.astimezone(UTC)
+    return CloudEvent(
+        id=f"{decision}.{_PREEMPTED}.{uid}",
+        type=_PREEMPTED,
+        subject=str(victim),
+        time=time,
+        data=Preemption(decision, time, victim, node or "", PodRef(*preemptor)),
+    )

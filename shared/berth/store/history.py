@@ -4,11 +4,12 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, Table, Text, case, cast, func, select, tuple_
+from sqlalchemy import ColumnElement, Select, Table, case, func, select, tuple_
 
 from berth.errors import InputError
 from berth.model.decision import BindState
 from berth.past.source import DecisionFilter
+from berth.store.attempts import LATEST_RESULT_FIRST, PACKED, unpack
 from berth.store.database import Database
 from berth.store.schema import attempts, binds
 
@@ -18,11 +19,10 @@ _CURSOR = re.compile(r"([0-9]{1,17})-([0-9]{1,18})")
 
 Query = Select[*tuple[Any, ...]]
 
-DOCUMENT = cast(attempts.c.document, Text).label("document")
 _BIND = func.coalesce(
     select(binds.c.result)
     .where(binds.c.decision == attempts.c.id)
-    .order_by(binds.c.ordinal.desc())
+    .order_by(*LATEST_RESULT_FIRST)
     .limit(1)
     .scalar_subquery(),
     case((attempts.c.outcome == "scheduled", "pending")),
@@ -55,7 +55,7 @@ async def read_page(
         query = query.where(*_older_than(cursor))
     newest_first = query.order_by(attempts.c.time.desc(), attempts.c.ordinal.desc())
     rows = await database.rows(newest_first.limit(limit + 1))
-    page = [Stored(row.document, row.bind) for row in rows[:limit]]
+    page = [Stored(unpack(row).decode(), row.bind) for row in rows[:limit]]
     if len(rows) <= limit:
         return page, None
     last = rows[limit - 1]
@@ -64,11 +64,11 @@ async def read_page(
 
 async def read_decision(database: Database, decision_id: str) -> Stored | None:
     rows = await database.rows(_stored().where(attempts.c.id == decision_id))
-    return Stored(rows[0].document, rows[0].bind) if rows else None
+    return Stored(unpack(rows[0]).decode(), rows[0].bind) if rows else None
 
 
 def _stored() -> Query:
-    return select(DOCUMENT, _BIND, attempts.c.time, attempts.c.ordinal)
+    return select(*PACKED, _BIND, attempts.c.ordinal)
 
 
 def _older_than(cursor: str) -> tuple[ColumnElement[bool], ...]:

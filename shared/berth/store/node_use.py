@@ -10,7 +10,7 @@ from berth.model.decision import PodRef
 from berth.model.node import Node
 from berth.model.quantity import Resources
 from berth.store.database import Database
-from berth.store.schema import gaps, node_versions
+from berth.store.schema import gaps, horizon, node_versions
 
 _PODS_PER_NODE_MAX = 500
 
@@ -34,12 +34,19 @@ class NodeContents(Struct, frozen=True):
     pods: list[PlacedPod]
 
 
-_UNFINISHED = "phase NOT IN ('Succeeded', 'Failed')"
+# A stint's requests never change, so they are in its first version.
+_STINTS = """SELECT node, namespace, name, uid, changes -> 0 -> 'requests' AS requests
+    FROM pod_stints"""
+_NOW = {"pods": f"{_STINTS} WHERE era = 0 AND upper_inf(held)", "nodes": "era = 0"}
+_THEN = {
+    "pods": f"""{_STINTS} WHERE era = 0 AND held @> CAST(:at AS timestamptz) UNION ALL
+        {_STINTS} WHERE era > 0 AND valid_to IS NOT NULL AND held @> CAST(:at AS timestamptz)""",
+    "nodes": "valid_from <= :at AND (valid_to IS NULL OR valid_to > :at)",
+}
 
 _USE = """
 WITH placed AS (
-    SELECT node, object -> 'requests' AS requests FROM pod_versions
-    WHERE {held} AND node IS NOT NULL AND {unfinished}
+    SELECT node, requests FROM ({pods}) AS pods
 ), amounts AS (
     SELECT node, key, least(sum(value::numeric), 9223372036854775807) AS amount
     FROM placed, jsonb_each(requests) WHERE key <> 'pods' GROUP BY node, key
@@ -53,18 +60,18 @@ SELECT coalesce(json_agg(json_build_object(
 FROM node_versions LEFT JOIN (
     SELECT node, json_object_agg(key, amount) AS requested FROM amounts GROUP BY node
 ) sums ON node = name
-WHERE {held}
+WHERE {nodes}
 """
 
 _CONTENTS = """
 SELECT json_build_object('node', object, 'pods', array(
     SELECT json_build_object(
         'pod', json_build_object('namespace', namespace, 'name', name, 'uid', uid),
-        'requests', coalesce(object -> 'requests', '{{}}'))
-    FROM pod_versions WHERE {held} AND node = :name AND {unfinished}
+        'requests', coalesce(requests, '{{}}'))
+    FROM ({pods}) AS pods WHERE node = :name
     ORDER BY namespace, name LIMIT :pods_max
 ))::text
-FROM node_versions WHERE {held} AND name = :name
+FROM node_versions WHERE {nodes} AND name = :name
 """
 
 
@@ -79,8 +86,9 @@ async def read_contents(database: Database, name: str, at: datetime | None) -> N
 
 
 async def read_beginning(database: Database) -> datetime | None:
-    """When the first node that the history holds was seen."""
-    [(time,)] = await database.rows(select(func.min(node_versions.c.valid_from)))
+    """When the first node that the history holds was seen, or else where it has expired to."""
+    first = select(func.min(node_versions.c.valid_from)).scalar_subquery()
+    [(time,)] = await database.rows(select(func.coalesce(horizon.c.time, first)))
     return time if isinstance(time, datetime) else None
 
 
@@ -91,9 +99,5 @@ async def is_in_gap(database: Database, at: datetime) -> bool:
 async def _documents(
     database: Database, template: str, at: datetime | None, **values: object
 ) -> list[str]:
-    # The open versions have an index of their own.
-    held = "valid_to IS NULL"
-    if at is not None:
-        held = f"valid_from <= :at AND ({held} OR valid_to > :at)"
-    query = text(template.format(held=held, unfinished=_UNFINISHED)).params(at=at, **values)
+    query = text(template.format_map(_NOW if at is None else _THEN)).params(at=at, **values)
     return [document for (document,) in await database.rows(query)]

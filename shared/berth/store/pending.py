@@ -41,21 +41,21 @@ class Pending(Struct, frozen=True):
 
 
 _GROUPS = text("""
-WITH waiting AS (
-    SELECT p.namespace, p.name, p.uid, p.object, a.id, a.document,
+WITH unplaced AS MATERIALIZED (
+    SELECT * FROM pods WHERE node IS NULL AND namespace = coalesce(:namespace, namespace)
+), waiting AS (
+    SELECT p.namespace, p.name, p.uid, p.object, a.id, a.message, a.document,
         coalesce((p.object ->> 'created')::timestamptz, p.valid_from) AS created,
         CASE WHEN p.object -> 'gates' IS NOT NULL THEN 'gated'
             WHEN a.id IS NULL THEN 'undecided'
             WHEN a.node IS NOT NULL THEN 'binding'
             WHEN a.document ->> 'nominated' IS NOT NULL THEN 'preempting'
             ELSE a.outcome END AS state
-    FROM pod_versions p LEFT JOIN LATERAL (
-        SELECT id, outcome, node, document::jsonb FROM attempts
+    FROM unplaced p LEFT JOIN LATERAL (
+        SELECT id, outcome, node, message, document::jsonb FROM attempts
         WHERE pod = p.name AND pod_uid = p.uid ORDER BY time DESC, ordinal DESC LIMIT 1
     ) a ON true
-    WHERE p.valid_to IS NULL AND p.node IS NULL AND p.phase NOT IN ('Succeeded', 'Failed')
-        AND p.object -> 'terminating' IS NULL
-        AND p.namespace = coalesce(:namespace, p.namespace)
+    WHERE p.phase NOT IN ('Succeeded', 'Failed') AND p.object -> 'terminating' IS NULL
 ), blamed AS (
     SELECT *, CASE WHEN state = 'gated' THEN object -> 'gates'
         WHEN state = 'undecided'
@@ -63,7 +63,7 @@ WITH waiting AS (
         WHEN state = 'binding' THEN '[]'
         ELSE coalesce(
             (SELECT jsonb_agg(r ORDER BY r) FROM jsonb_object_keys(document -> 'reasons') r),
-            jsonb_build_array(document -> 'message'))
+            jsonb_build_array(message))
         END AS causes
     FROM waiting
 ), ranked AS (
@@ -75,7 +75,7 @@ SELECT sum(count(*)) OVER () AS total, json_build_object(
     'pods', json_agg(json_build_object(
         'pod', json_build_object('namespace', namespace, 'name', name, 'uid', uid),
         'created', created, 'decision', id,
-        'message', document -> 'message', 'nominated', document -> 'nominated'
+        'message', message, 'nominated', document -> 'nominated'
     ) ORDER BY n) FILTER (WHERE n <= :pods_max)
 )::text AS document
 FROM ranked GROUP BY state, causes ORDER BY count(*) DESC, state, causes LIMIT :groups_max

@@ -11,7 +11,7 @@ from berth.model.decision import PodRef
 from berth.past.source import DecisionFilter
 from berth.store.database import Database
 from berth.store.history import conditions
-from berth.store.schema import attempts, pod_versions
+from berth.store.schema import OPEN, attempts, pod_stints, shapes
 
 _LISTED_MAX = 100
 # A scheduler binds concurrently, so placements this close may have been decided in another order.
@@ -69,14 +69,15 @@ def _observed(wanted: DecisionFilter) -> Subquery:
 
 async def _unsupported(database: Database, namespace: str | None) -> Any:
     """Pods that exist now, placed or not."""
-    pods = pod_versions.c
+    pods, shape = pod_stints.c, shapes.c.value
     fields: ColumnElement[Any] = func.coalesce(
-        pods.object["unsupported"], func.jsonb_build_array(pods.object["unreadable"]), type_=JSONB
+        shape["unsupported"], func.jsonb_build_array(shape["unreadable"]), type_=JSONB
     )
     return await database.rows(
         select(pods.namespace, pods.name, pods.uid, fields.label("fields"))
         .add_columns(func.count().over().label("total"))
-        .where(pods.valid_to.is_(None), pods.object.has_any(array(["unsupported", "unreadable"])))
+        .join_from(pod_stints, shapes, pods.shape == shapes.c.hash)
+        .where(pods.era == OPEN, shape.has_any(array(["unsupported", "unreadable"])))
         .where(pods.namespace == (namespace or pods.namespace))
         .order_by(pods.namespace, pods.name)
         .limit(_LISTED_MAX)

@@ -22,11 +22,17 @@ from berth.events.types import (
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.model.pod import Pod
-from berth.past.workloads import workload_of
+from berth.past.rejections import rejection_of
+from berth.store import attempts
+from berth.store.schema import OPEN
+from berth.store.shapes import Shapes
+from berth.store.stints import PodChanges
 
 _SUSPECT_ESCAPE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])")
 # Matches escaped backslashes and whole surrogate pairs too, so as to step over them.
 _ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\u0000|\\ud[89a-f]..)", re.IGNORECASE)
+# Their objects have no table, so their batches are stored without being decoded.
+_SUBJECTS_WITHOUT_ROWS = ("topology", "usage")
 
 _encode = msgspec.json.Encoder().encode
 
@@ -39,59 +45,67 @@ class Gap(NamedTuple):
     sequence: int
 
 
-class Versions:
-    """The changes to the objects of one kind."""
+class NodeChanges:
+    """The changes to nodes in one commit."""
 
     def __init__(self) -> None:
         self.first_changes: dict[str, datetime] = {}
-        """By key: when the version that the database holds open came to an end."""
-        self._ended: list[tuple[Any, ...]] = []
-        self._open: dict[str, tuple[tuple[Any, ...], Batch, str]] = {}
+        """By name: when the version that the database holds open came to an end."""
+        self._ended: list[tuple[Node, Batch, datetime | None]] = []
+        self._open: dict[str, tuple[Node, Batch]] = {}
 
-    def begin(self, item: AnyObject, columns: tuple[Any, ...], batch: Batch) -> None:
-        self.end(item.key, batch.time)
-        self._open[item.key] = (columns, batch, _encode(item).decode())
+    def add(self, name: str, node: Node | None, batch: Batch) -> None:
+        """None is its removal."""
+        self.first_changes.setdefault(name, batch.time)
+        if version := self._open.pop(name, None):
+            self._ended.append((*version, max(batch.time, version[1].time)))
+        if node:
+            self._open[name] = (node, batch)
 
-    def end(self, key: str, time: datetime) -> None:
-        self.first_changes.setdefault(key, time)
-        if version := self._open.pop(key, None):
-            self._ended.append((*version, max(time, version[1].time)))
-
-    def rows(self, log: int) -> Iterator[tuple[Any, ...]]:
-        still_open = [(*version, None) for version in self._open.values()]
-        for columns, batch, document, valid_to in self._ended + still_open:
-            yield (*columns, batch.time, valid_to, log, batch.sequence, document)
+    def rows(self, log: int, era: int) -> Iterator[tuple[Any, ...]]:
+        still_open = [(node, batch, None) for node, batch in self._open.values()]
+        for node, batch, valid_to in (*self._ended, *still_open):
+            yield (
+                *(node.name, node.unschedulable, batch.time, valid_to, log, batch.sequence),
+                *(_encode(node).decode(), era if valid_to else OPEN),
+            )
 
 
 class Rows:
-    """Each tuple is in the order of its table's columns."""
+    """Each tuple is in the order of its table's columns, less the era."""
 
     def __init__(self, log: int, last_ordinal: int) -> None:
         self.log = log
         self.last_ordinal = last_ordinal
         self.gap: Gap | None = None
-        self.batches: list[tuple[Any, ...]] = []
+        self.batches: list[Batch] = []
         self.attempts: list[tuple[Any, ...]] = []
         self.binds: list[tuple[Any, ...]] = []
         self.evictions: list[tuple[Any, ...]] = []
-        self.versions = {"Node": Versions(), "Pod": Versions()}
+        self.rejections: dict[tuple[str, str], tuple[int, datetime, str]] = {}
+        """The ordinal, time and message, by decision and pod UID. Some may be stored already."""
+        self.shapes = Shapes()
+        self.nodes = NodeChanges()
+        self.pods = PodChanges(log, self.shapes)
         self.pods_listed = False
         """Every pod's state is known, so the binds that a gap left pending can be settled."""
         self.still_binding: list[str] = []
         """Decisions from before a gap whose bind result the log is yet to give."""
 
     def add(self, batch: Batch, *, objects: bool = True) -> None:
-        is_checkpoint = batch.is_checkpoint
-        self.batches.append(
-            (self.log, batch.sequence, batch.time, batch.subject, is_checkpoint, batch.body)
-        )
-        for event in () if is_checkpoint else storable_events(batch):
+        self.batches.append(batch)
+        if batch.is_checkpoint or batch.subject in _SUBJECTS_WITHOUT_ROWS:
+            return
+        for event in storable_events(batch):
             if isinstance(event, Decided):
-                self._add_attempt(event, batch)
+                place = (self._next_ordinal(), self.log, batch.sequence)
+                self.attempts.append(attempts.pack(event, *place, self.shapes))
             elif isinstance(event, BindFinished):
-                self._add_bind(event)
+                result = (event.decision_id, event.time, event.result, event.message)
+                self.binds.append((self._next_ordinal(), *result))
             elif isinstance(event, EvictionFinished) and event.result == "deleted":
-                self._add_eviction(event)
+                eviction = (event.decision_id, event.time, *msgspec.structs.astuple(event.victim))
+                self.evictions.append((self._next_ordinal(), *eviction))
             elif objects:
                 self._add_fact(event, batch)
 
@@ -106,41 +120,25 @@ class Rows:
         match event:
             case Changed(item):
                 self._add_version(item, batch)
-            case Removed(kind, key) if kind in self.versions:
-                self.versions[kind].end(key, batch.time)
+            case Removed("Pod", uid):
+                self.pods.add(uid, None, batch)
+            case Removed("Node", name):
+                self.nodes.add(name, None, batch)
             case Synced("Pod"):
                 self.pods_listed = True
 
     def _add_version(self, item: AnyObject, batch: Batch) -> None:
-        if isinstance(item, Pod):
-            workload = str(found) if (found := workload_of(item)) else None
-            columns = (item.namespace, item.name, item.uid, item.node, item.phase, workload)
-            self.versions["Pod"].begin(item, columns, batch)
-        elif isinstance(item, Node):
-            self.versions["Node"].begin(item, (item.name, item.unschedulable), batch)
+        if isinstance(item, Node):
+            self.nodes.add(item.name, item, batch)
+        elif isinstance(item, Pod):
+            self.pods.add(item.uid, item, batch)
+            found = rejection_of(item)
+            if found and (key := (found.decision_id, item.uid)) not in self.rejections:
+                self.rejections[key] = (self._next_ordinal(), batch.time, found.message)
 
-    def _add_attempt(self, event: Decided, batch: Batch) -> None:
-        decision, pod = event.decision, event.decision.pod
+    def _next_ordinal(self) -> int:
         self.last_ordinal += 1
-        self.attempts.append(
-            (
-                *(self.last_ordinal, decision.id, decision.time),
-                *(pod.namespace, pod.name, pod.uid, decision.outcome, decision.node),
-                *(self.log, batch.sequence, *event.as_of),
-                *(event.config_hash, event.engine_version, _encode(decision).decode()),
-            )
-        )
-
-    def _add_bind(self, event: BindFinished) -> None:
-        self.last_ordinal += 1
-        self.binds.append(
-            (self.last_ordinal, event.decision_id, event.time, event.result, event.message)
-        )
-
-    def _add_eviction(self, event: EvictionFinished) -> None:
-        self.last_ordinal += 1
-        victim = msgspec.structs.astuple(event.victim)
-        self.evictions.append((self.last_ordinal, event.decision_id, event.time, *victim))
+        return self.last_ordinal
 
 
 def storable_events(batch: Batch) -> list[Event]:

@@ -1,8 +1,11 @@
-"""The tables. The migrations create them, and the views `decisions` and `events` over them.
+"""The tables. The migrations create them, and the documented views over them.
 
-Decisions, bind results and evictions are only ever appended. Each takes the next *ordinal*, which
-the one writer counts in `progress`: ordinals follow commit order, so a reader can tail them. There
-are no foreign keys and no unique keys but the primary ones, so old rows can go a range at a time.
+Decisions, bind results and evictions are only ever appended. Each takes a later *ordinal*, which
+the one writer counts in `progress`: ordinals follow commit order, so a reader can tail them.
+
+The large tables are partitioned by *era*, a range of the log, and history expires an era at a time.
+A row joins the era in which it became final. Until then it is in the partition `OPEN`, which never
+expires: that is where the nodes and pods that exist are, however old.
 """
 
 from typing import Any
@@ -23,147 +26,156 @@ from sqlalchemy import (
     Uuid,
     text,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSTZRANGE
 
 metadata = MetaData()
+
+REVISION = "0001"
+"""Of the newest migration. They are numbered."""
+
+OPEN = 0
+BASE = -1
+"""The partition of `blocks` that stands in for the expired eras: a checkpoint at their end."""
 
 TIME = DateTime(timezone=True)
 _ID = Uuid(as_uuid=False)
 
 
-def _column(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False, autoincrement=False)
+def _required(**kinds: Any) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False, autoincrement=False) for name, kind in kinds.items()]
 
 
-def _position() -> tuple[Column[Any], ...]:
+def _optional(**kinds: Any) -> list[Column[Any]]:
+    return [Column(name, kind) for name, kind in kinds.items()]
+
+
+def _position() -> list[Column[Any]]:
     """A log's number, and a message of that log."""
-    return _column("log", Integer), _column("sequence", BigInteger)
+    return _required(log=Integer, sequence=BigInteger)
 
 
-def _versions(name: str, key: str, *columns: Column[Any]) -> Table:
-    return Table(
-        name,
-        metadata,
-        *columns,
-        _column("valid_from", TIME),
-        Column("valid_to", TIME),
-        *_position(),
-        _column("object", JSONB),
-        Index(f"{name}_name", "name"),
-        Index(f"{name}_open", key, postgresql_where=text("valid_to IS NULL")),
-        info={"key": key},
-    )
+def _partitioned(name: str, *items: Any, key: tuple[str, ...] = ()) -> Table:
+    era = [*_required(era=Integer), *([PrimaryKeyConstraint(*key, "era")] if key else [])]
+    return Table(name, metadata, *items, *era, postgresql_partition_by="LIST (era)")
 
 
-logs = Table(
-    "logs",
-    metadata,
-    _column("number", Integer),
-    _column("id", Text),
-    PrimaryKeyConstraint("number"),
-)
+logs = Table("logs", metadata, *_required(number=Integer, id=Text), PrimaryKeyConstraint("number"))
 
 progress = Table(
     "progress",
     metadata,
     *_position(),
-    _column("resume", BigInteger),
-    Column("time", TIME),
-    _column("ordinal", BigInteger),
+    *_required(resume=BigInteger),
+    *_optional(time=TIME),
+    *_required(ordinal=BigInteger, era=Integer),
+    *_optional(era_began=TIME),
+    *_required(loose_bytes=BigInteger),
 )
-"""One row: the recorder's cursor, and the last ordinal given out."""
+"""One row, which every writer locks first: the recorder's cursor, the last ordinal given out, the
+era being written (begun by its first commit), and the size of the blocks that are still `OPEN`."""
 
-feed_progress = Table("feed_progress", metadata, _column("published", BigInteger))
+feed_progress = Table("feed_progress", metadata, *_required(published=BigInteger))
 """One row: every event through this ordinal is on the feed."""
 
-batches = Table(
-    "batches",
+eras = Table(
+    "eras",
     metadata,
+    *_required(number=Integer, ended=TIME),
     *_position(),
-    _column("time", TIME),
-    _column("subject", Text),
-    _column("checkpoint", Boolean),
-    _column("body", LargeBinary),
-    PrimaryKeyConstraint("log", "sequence"),
-    Index("batches_time", "time"),
-    Index("batches_checkpoints", "log", "sequence", postgresql_where=text("checkpoint")),
+    PrimaryKeyConstraint("number"),
 )
+"""Those that have ended and not yet expired, each with its last message."""
+
+horizon = Table("horizon", metadata, *_optional(time=TIME), *_position())
+"""One row: what came before `time` has expired. The log is whole only after this position."""
+
+shapes = Table(
+    "shapes", metadata, *_required(hash=_ID, era=Integer, value=JSONB), PrimaryKeyConstraint("hash")
+)
+"""What many pods or many decisions have in common, with the last era that used it."""
+
+blocks = _partitioned(
+    "blocks",
+    *_required(log=Integer, first=BigInteger, last=BigInteger, began=TIME),
+    *_required(checkpoint=Boolean, sequences=ARRAY(BigInteger), times=ARRAY(TIME)),
+    *_required(subjects=ARRAY(Text), ends=ARRAY(Integer), body=LargeBinary),
+    Index("blocks_began", "began"),
+    Index("blocks_checkpoints", "log", "last", postgresql_where=text("checkpoint")),
+    key=("log", "last"),
+)
+"""The log itself: see `blocks.py`."""
 
 gaps = Table(
     "gaps",
     metadata,
-    Column("began", TIME),
-    _column("ended", TIME),
-    _column("reason", Text),
+    *_optional(began=TIME),
+    *_required(ended=TIME, reason=Text),
     *_position(),
-    _column("settled", Boolean),
+    *_required(settled=Boolean),
     PrimaryKeyConstraint("log", "sequence"),
 )
 """The position is that of the first batch after the gap."""
 
-attempts = Table(
+attempts = _partitioned(
     "attempts",
-    metadata,
-    _column("ordinal", BigInteger),
-    _column("id", _ID),
-    _column("time", TIME),
-    _column("namespace", Text),
-    _column("pod", Text),
-    _column("pod_uid", Text),
-    _column("outcome", Text),
-    Column("node", Text),
-    *_position(),
-    _column("as_of_sequence", BigInteger),
-    _column("as_of_index", Integer),
-    _column("config_hash", Text),
-    _column("engine_version", Text),
-    _column("document", JSON),
-    PrimaryKeyConstraint("ordinal"),
+    *_required(ordinal=BigInteger, id=_ID, time=TIME, sequence=BigInteger),
+    *_required(log=Integer, evaluated=Integer, feasible=Integer, shape=_ID),
+    *_required(namespace=Text, pod=Text, pod_uid=Text, outcome=Text),
+    *_optional(node=Text),
+    *_required(message=Text, ranking=JSON, document=JSON),
     Index("attempts_id", "id"),
     Index("attempts_time", "time", "ordinal"),
     *(Index(f"attempts_{name}", name, "time") for name in ("namespace", "pod", "node", "outcome")),
-    Index("attempts_namespace_outcome", "namespace", "outcome", "time"),
+    Index(
+        "attempts_namespace_outcome",
+        *("namespace", "outcome", "time"),
+        postgresql_where=text("outcome <> 'scheduled'"),
+    ),
+    key=("ordinal",),
 )
-"""A row a decision. `document` is its whole JSON form, so a new field needs no migration."""
+"""A row a decision: see `attempts.py`."""
 
-binds = Table(
+binds = _partitioned(
     "binds",
-    metadata,
-    _column("ordinal", BigInteger),
-    _column("decision", _ID),
-    _column("time", TIME),
-    _column("result", Text),
-    _column("message", Text),
-    PrimaryKeyConstraint("ordinal"),
+    *_required(ordinal=BigInteger, decision=_ID, time=TIME, result=Text, message=Text),
     Index("binds_decision", "decision"),
+    key=("ordinal",),
 )
 
-evictions = Table(
+evictions = _partitioned(
     "evictions",
-    metadata,
-    _column("ordinal", BigInteger),
-    _column("decision", _ID),
-    _column("time", TIME),
-    _column("namespace", Text),
-    _column("pod", Text),
-    _column("pod_uid", Text),
-    PrimaryKeyConstraint("ordinal"),
+    *_required(ordinal=BigInteger, decision=_ID, time=TIME),
+    *_required(namespace=Text, pod=Text, pod_uid=Text),
     Index("evictions_decision", "decision"),
+    key=("ordinal",),
 )
 """A victim that was deleted. A binder that takes over may report one again."""
 
-node_versions = _versions(
-    "node_versions", "name", _column("name", Text), _column("unschedulable", Boolean)
+node_versions = _partitioned(
+    "node_versions",
+    *_required(name=Text, unschedulable=Boolean, valid_from=TIME),
+    *_optional(valid_to=TIME),
+    *_position(),
+    *_required(object=JSONB),
+    Index("node_versions_name", "name"),
 )
 
-pod_versions = _versions(
-    "pod_versions",
-    "uid",
-    _column("namespace", Text),
-    _column("name", Text),
-    _column("uid", Text),
-    Column("node", Text),
-    _column("phase", Text),
-    Column("workload", Text),
+pod_stints = _partitioned(
+    "pod_stints",
+    *_optional(valid_to=TIME),
+    *_required(sequence=BigInteger, log=Integer, shape=_ID),
+    *_required(namespace=Text, name=Text, uid=Text),
+    *_optional(workload=Text, node=Text, held=TSTZRANGE),
+    *_required(times=ARRAY(TIME), changes=JSONB),
+    Index("pod_stints_name", "name"),
+    Index("pod_stints_workload", "workload", "valid_to"),
+    Index(
+        "pod_stints_held",
+        "held",
+        postgresql_using="gist",
+        postgresql_where=text("valid_to IS NOT NULL AND held IS NOT NULL"),
+    ),
 )
-Index("pod_versions_workload", pod_versions.c.workload, pod_versions.c.valid_from)
+"""The versions of pods: see `stints.py`."""
+
+PARTITIONED = (blocks, attempts, binds, evictions, node_versions, pod_stints)

@@ -1,6 +1,6 @@
 """The history in Postgres as a source of the past. It blocks, so the api uses it in workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -8,6 +8,7 @@ from uuid import UUID
 import msgspec
 from sqlalchemy import ColumnElement, Row, Text, cast, exists, func, select, true, tuple_
 
+from berth.errors import InputError
 from berth.events.batch import Batch
 from berth.model.decision import BindState, Decision
 from berth.model.pod import Pod
@@ -23,12 +24,27 @@ from berth.past.source import (
     Source,
     Span,
 )
+from berth.past.times import stamp
 from berth.past.workloads import Workload
+from berth.store.attempts import LATEST_RESULT_FIRST, PACKED
+from berth.store.attempts import unpack as unpack_decision
+from berth.store.blocks import CONTENTS, unpack
 from berth.store.database import BlockingDatabase
-from berth.store.history import DOCUMENT, Query, conditions
-from berth.store.schema import attempts, batches, binds, gaps, pod_versions
+from berth.store.history import Query, conditions
+from berth.store.schema import (
+    OPEN,
+    attempts,
+    binds,
+    blocks,
+    gaps,
+    horizon,
+    pod_stints,
+    progress,
+    shapes,
+)
+from berth.store.stints import STORED, Stint
 
-_BATCHES_PER_READ = 100
+_BLOCKS_PER_READ = 32
 
 
 class PostgresSource(Source):
@@ -37,35 +53,58 @@ class PostgresSource(Source):
 
     def span(self) -> Span | None:
         """It lasts until now: a quiet cluster logs nothing."""
-        [(first, last)] = self._rows(select(func.min(batches.c.time), func.max(batches.c.time)))
-        if first is None:
-            return None
-        return Span(first, max(last, datetime.now(UTC)))
+        first = select(func.min(blocks.c.began)).scalar_subquery()
+        last = select(progress.c.time).scalar_subquery()
+        [(began, ended)] = self._rows(select(func.coalesce(horizon.c.time, first), last))
+        return Span(began, max(ended, datetime.now(UTC))) if began else None
+
+    def has_expired(self) -> bool:
+        return self._rows(select(horizon.c.time))[0].time is not None
 
     def gaps(self) -> list[Gap]:
         rows = self._rows(select(gaps).order_by(gaps.c.log, gaps.c.sequence))
         return [Gap(row.began, row.ended, row.reason, Place(row.log, row.sequence)) for row in rows]
 
     def place_at(self, time: datetime | None) -> Place | None:
-        b = batches.c
-        query = select(b.log, b.sequence)
+        b = blocks.c
+        query = select(b.log, b.sequences, b.times)
         if time is not None:
-            query = query.where(b.time <= time).order_by(b.time.desc())
-        rows = self._rows(query.order_by(b.log.desc(), b.sequence.desc()).limit(1))
-        return Place(*rows[0]) if rows else None
+            query = query.where(b.began <= time).order_by(b.began.desc())
+        for log, sequences, times in self._rows(
+            query.order_by(b.log.desc(), b.last.desc()).limit(1)
+        ):
+            logged = zip(sequences, times, strict=True)
+            return Place(log, max(each for each, at in logged if time is None or at <= time))
+        return None
 
     def last_checkpoint(self, through: Place) -> Batch | None:
-        return self._last(batches.c.checkpoint, through)
+        return next(self._newest_first(blocks.c.checkpoint, through, 1), None)
 
     def last_batch(self, subject: str, through: Place) -> Batch | None:
-        return self._last(batches.c.subject == subject, through)
+        # In the newest block, the subject may come only after that place.
+        found = self._newest_first(blocks.c.subjects.contains([subject]), through, 2)
+        return next((batch for batch in found if batch.subject == subject), None)
 
-    def batches(self, after: int, through: Place, *, checkpoints: bool = False) -> Iterator[Batch]:
-        query = _batches(through).where(true() if checkpoints else ~batches.c.checkpoint)
-        query = query.order_by(batches.c.sequence).limit(_BATCHES_PER_READ)
-        while rows := self._rows(query.where(batches.c.sequence > after)):
-            yield from (Batch(*row) for row in rows)
-            after = rows[-1].sequence
+    def batches(
+        self, after: int, through: Place, *, checkpoints: bool = False, subject: str | None = None
+    ) -> Iterator[Batch]:
+        b = blocks.c
+        query = _blocks(through).where(true() if checkpoints else ~b.checkpoint)
+        query = query.where(b.subjects.contains([subject]) if subject else true())
+        query = query.order_by(b.last).limit(_BLOCKS_PER_READ)
+        while after < through.sequence:
+            rows = self._rows(query.where(b.last > after))
+            self._check_kept(Place(through.log, after))
+            for row in rows:
+                for batch in unpack(row):
+                    if after < batch.sequence <= through.sequence and subject in (
+                        None,
+                        batch.subject,
+                    ):
+                        yield batch
+            if len(rows) < _BLOCKS_PER_READ:
+                return
+            after = rows[-1].sequences[-1]
 
     def decision(self, decision_id: str) -> Recorded | None:
         try:
@@ -90,76 +129,95 @@ class PostgresSource(Source):
         return Extent(total, Place(*rows[0]), Place(*rows[-1]))
 
     def pods(self, namespace: str | None, name: str) -> list[PodVersion]:
-        return self._last_versions(namespace, pod_versions.c.name == name)
+        return self._last_versions(namespace, pod_stints.c.name == name)
 
     def versions(self, pod: Pod) -> list[PodVersion]:
-        p = pod_versions.c
-        query = _versions().where(p.name == pod.name, p.uid == pod.uid)
-        return _decode_versions(self._rows(query.order_by(p.log, p.sequence, p.valid_to)))
+        p = pod_stints.c
+        query = _stints().where(p.name == pod.name, p.uid == pod.uid)
+        rows = self._rows(query.order_by(p.log, p.sequence, p.valid_to))
+        return [version for row in rows for version in _decode_versions(row)]
 
     def pod_names(self) -> list[str]:
-        p, a = pod_versions.c, attempts.c
-        existing = select(p.namespace, p.name).where(p.valid_to.is_(None))
+        p, a = pod_stints.c, attempts.c
+        existing = select(p.namespace, p.name).where(p.era == OPEN)
         recent = select(a.namespace, a.pod).order_by(a.ordinal.desc())
         rows = self._rows(existing.limit(NAMES_MAX).union(recent.limit(NAMES_MAX // 5)))
         return sorted(f"{namespace}/{name}" for namespace, name in rows)
 
     def workloads(self) -> list[tuple[str, Workload]]:
-        p = pod_versions.c
-        query = select(p.namespace, p.workload).where(p.valid_to.is_(None), p.workload.is_not(None))
+        p = pod_stints.c
+        query = select(p.namespace, p.workload).where(p.era == OPEN, p.workload.is_not(None))
         rows = self._rows(query.distinct().limit(NAMES_MAX))
         return sorted((namespace, Workload(*text.split("/", 1))) for namespace, text in rows)
 
     def _pods_under(self, namespace: str | None, workloads: set[Workload]) -> list[PodVersion]:
-        return self._last_versions(namespace, pod_versions.c.workload.in_(map(str, workloads)))
+        return self._last_versions(namespace, pod_stints.c.workload.in_(map(str, workloads)))
 
-    def _last(self, condition: ColumnElement[bool], through: Place) -> Batch | None:
-        query = _batches(through).where(condition).order_by(batches.c.sequence.desc())
-        rows = self._rows(query.limit(1))
-        return Batch(*rows[0]) if rows else None
+    def _newest_first(
+        self, condition: ColumnElement[bool], through: Place, blocks_max: int
+    ) -> Iterator[Batch]:
+        query = _blocks(through).where(condition).order_by(blocks.c.last.desc())
+        for row in self._rows(query.limit(blocks_max)):
+            yield from (each for each in reversed(unpack(row)) if each.sequence <= through.sequence)
+
+    def _check_kept(self, after: Place) -> None:
+        """A reader that began before an era was dropped must not take the rest for the whole."""
+        [(time, *kept_after)] = self._rows(select(horizon))
+        if after < Place(*kept_after):
+            raise InputError(f"the history before {stamp(time)} has just expired: ask again")
 
     def _last_versions(
         self, namespace: str | None, condition: ColumnElement[bool]
     ) -> list[PodVersion]:
-        p, later = pod_versions.c, pod_versions.alias().c
-        query = _versions().where(condition, p.namespace == namespace if namespace else true())
-        newest_first = query.order_by(p.valid_from.desc())
-        rows = [*self._rows(newest_first.where(p.valid_to.is_(None)).limit(PODS_MAX))]
+        p, later = pod_stints.c, pod_stints.alias().c
+        query = _stints().where(condition, p.namespace == namespace if namespace else true())
+        existing = query.where(p.era == OPEN).order_by(p.times[func.cardinality(p.times)].desc())
+        rows = [*self._rows(existing.limit(PODS_MAX))]
         superseded = exists().where(
             later.name == p.name,
             later.uid == p.uid,
             later.valid_to.is_(None)
-            | (tuple_(later.valid_from, later.valid_to) > tuple_(p.valid_from, p.valid_to)),
+            | (tuple_(later.valid_to, later.times[1]) > tuple_(p.valid_to, p.times[1])),
         )
-        gone = newest_first.where(p.valid_to.is_not(None), ~superseded)
+        gone = query.where(p.era > OPEN, ~superseded).order_by(p.valid_to.desc())
         rows += self._rows(gone.limit(PODS_MAX - len(rows)))
-        # Versions that began and ended in one batch tie.
-        return list({version.pod.uid: version for version in _decode_versions(rows)}.values())
+        # Stints that began and ended in one batch tie.
+        return list({row.uid: _decode_versions(row)[-1] for row in rows}.values())
 
 
-def _batches(through: Place) -> Query:
-    b = batches.c
-    query = select(b.sequence, b.subject, b.time, b.body)
-    return query.where(b.log == through.log, b.sequence <= through.sequence)
+def _blocks(through: Place) -> Query:
+    """Those that begin at or before the place."""
+    b = blocks.c
+    # The index is on `last`, so it is told which block is the final one.
+    others = blocks.alias().c
+    final = select(func.min(others.last)).where(
+        others.log == through.log, others.last >= through.sequence
+    )
+    return select(*CONTENTS).where(
+        b.log == through.log,
+        b.first <= through.sequence,
+        b.last <= func.coalesce(final.scalar_subquery(), through.sequence),
+    )
 
 
 def _recorded() -> Query:
     a, b = attempts.c, binds.c
-    results = select(b.result, b.time, b.message).where(b.decision == a.id)
-    latest = results.order_by(b.ordinal.desc()).limit(1).lateral()
-    return select(DOCUMENT, a.log, a.sequence, latest).outerjoin_from(attempts, latest, true())
+    results = select(b.result, b.time.label("bind_time"), b.message.label("bind_message"))
+    latest = results.where(b.decision == a.id).order_by(*LATEST_RESULT_FIRST).limit(1).lateral()
+    return select(*PACKED, a.log, a.sequence, latest).outerjoin_from(attempts, latest, true())
 
 
 def _decode_recorded(row: Row[*tuple[Any, ...]]) -> Recorded:
-    decision = msgspec.json.decode(row.document, type=Decision)
+    decision = msgspec.json.decode(unpack_decision(row), type=Decision)
     bind: BindState | None = row.result or ("pending" if decision.outcome == "scheduled" else None)
-    return Recorded(decision, Place(row.log, row.sequence), bind, row.time, row.message or "")
+    place = Place(row.log, row.sequence)
+    return Recorded(decision, place, bind, row.bind_time, row.bind_message or "")
 
 
-def _versions() -> Query:
-    p = pod_versions.c
-    return select(cast(p.object, Text), p.valid_from, p.valid_to)
+def _stints() -> Query:
+    shape = select(cast(shapes.c.value, Text)).where(shapes.c.hash == pod_stints.c.shape)
+    return select(*STORED, shape.scalar_subquery().label("shared"), pod_stints.c.valid_to)
 
 
-def _decode_versions(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[PodVersion]:
-    return [PodVersion(msgspec.json.decode(text, type=Pod), *times) for text, *times in rows]
+def _decode_versions(row: Row[*tuple[Any, ...]]) -> list[PodVersion]:
+    return list(Stint.read(row).versions(row.shared, row.valid_to))
