@@ -23,10 +23,12 @@ from berth.events.types import (
 )
 from berth.model.base import ClusterObject
 from berth.model.groups import Namespace
+from berth.model.pod import Pod
+from berth.model.topology import TOPOLOGY
 
 _CACHED_LOOKUPS_MAX = 4096
 _MOVES_STORAGE = Change.NODE_ADDED | Change.NODE_REMOVED | Change.NODE_LABELS
-_REPORTS = {"NodeMetric": Change.USAGE, "NodeResourceTopology": Change.TOPOLOGY}
+_REPORTS = {"NodeMetric": Change.USAGE, TOPOLOGY: Change.TOPOLOGY}
 
 Result = TypeVar("Result")
 SomeObject = TypeVar("SomeObject", bound=ClusterObject)
@@ -69,11 +71,22 @@ class Cluster:
 
     def apply(self, event: Event) -> Change:
         dropped_before = self.ledger.nominations_dropped
+        pod = self._pod_of(event)
         self.ledger.apply(event)
+        if pod and pod.node and pod.finished:
+            # It is on no row, yet a report may name it, and its kubelet may have rejected it.
+            self.table.note_report(TOPOLOGY, pod.node)
         change = self._follow(event)
         if self.ledger.nominations_dropped != dropped_before:
             change |= Change.POD_REMOVED  # The room that a nomination held is free again.
         return change
+
+    def _pod_of(self, event: Event) -> Pod | None:
+        if isinstance(event, Changed) and isinstance(event.object, Pod):
+            return event.object
+        if isinstance(event, Removed) and event.kind == "Pod":
+            return self.ledger.pods.get(event.key)
+        return None
 
     def _follow(self, event: Event) -> Change:
         match event:

@@ -117,7 +117,7 @@ def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None) -
         verdicts.reject([Rejection(_CLOSED, unreadable.by_row > 0)], Change.POD_REMOVED)
     for plugin in pipeline.filters:
         try:
-            if rejections := tuple(plugin.filter(pod, cluster)):
+            if rejections := tuple(plugin.filter_among(pod, cluster, verdicts.feasible)):
                 verdicts.reject(rejections, plugin.wakes_on)
         except Exception as error:
             raise AttemptError.of(plugin, "Filter", error) from error

@@ -49,6 +49,10 @@ class Plugin:
         """Rejections may overlap; a node then reports each of their reasons."""
         return ()
 
+    def filter_among(self, pod: Pod, cluster: Cluster, remaining: Mask) -> Iterable[Rejection]:
+        """`filter`, for a plugin that spends effort on the nodes which earlier ones passed."""
+        return self.filter(pod, cluster)
+
     def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
         """Whether pods on one node can change the filter's verdict on another.
 

@@ -10,6 +10,7 @@ from berth.engine.plugins import (
     node_affinity,
     node_name,
     node_ports,
+    node_resource_topology,
     node_resources_fit,
     node_unschedulable,
     node_volume_limits,
@@ -41,5 +42,6 @@ BUILT_IN: dict[str, type[Plugin]] = {
         balanced_allocation.NodeResourcesBalancedAllocation,
         image_locality.ImageLocality,
         load_aware.LoadAwareScheduling,
+        node_resource_topology.NodeResourceTopologyMatch,
     )
 }

@@ -38,7 +38,7 @@ class Index:
         """The pod came to the row (+1) or left it (-1). A changed pod leaves, then comes."""
 
     def note_report(self, kind: str, row: int) -> None:
-        """The row's entry in `table.reports[kind]` came, changed or went.
+        """The row's entry in `table.reports[kind]` came, changed or went, or is to be read anew.
 
         A report may be there before its node, so `count_node` must look too.
         """
@@ -99,6 +99,9 @@ class NodeTable:
             self.reports[kind].pop(name, None)
         else:
             self.reports[kind][name] = report
+        self.note_report(kind, name)
+
+    def note_report(self, kind: str, name: str) -> None:
         if (row := self.row_of.get(name)) is not None:
             for index in self._indexes.values():
                 index.note_report(kind, row)

@@ -10,6 +10,7 @@ A standing decision with a nominated node holds room there against pods of no hi
 from collections import defaultdict
 from typing import cast
 
+from berth.events.since_reports import SinceReports
 from berth.events.types import (
     Announced,
     BindFinished,
@@ -30,6 +31,7 @@ from berth.model.decision import Decision
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.topology import TOPOLOGY, NodeResourceTopology
 
 
 class Ledger:
@@ -38,6 +40,8 @@ class Ledger:
         self.objects: defaultdict[str, dict[str, AnyObject]] = defaultdict(dict)
         self.pods = cast(dict[str, Pod], self.objects["Pod"])
         self.nodes = cast(dict[str, Node], self.objects["Node"])
+        self.topologies = cast(dict[str, NodeResourceTopology], self.objects[TOPOLOGY])
+        self.since_reports = SinceReports(self.topologies)
         self.standing: dict[str, Decision] = {}
         """By pod UID."""
         self.open: dict[str, OpenDecision] = {}
@@ -66,9 +70,7 @@ class Ledger:
     def apply(self, event: Event) -> None:
         match event:
             case Changed(changed):
-                self.objects[changed.kind][changed.key] = changed
-                if isinstance(changed, Pod) and (changed.node or changed.finished):
-                    self._stand(changed.uid, None)
+                self._change(changed)
             case Decided():
                 self._decide(event.decision)
             case BindFinished():
@@ -76,20 +78,35 @@ class Ledger:
             case Announced():
                 self.open.pop(event.decision_id, None)
             case Removed():
-                self.objects[event.kind].pop(event.key, None)
-                if event.kind == "Pod":
-                    self._stand(event.key, None)
-                    self.victims.discard(event.key)
+                self._remove(event.kind, event.key)
             case EvictionFinished(result="refused"):
                 self.victims.discard(event.victim.uid)
             case Listing():
-                # Another writer may be first in a new log, before any node or pod is listed.
-                before = ("Node", "Pod") if self._unsynced is None else self._unsynced
+                # Another writer may be first in a new log, before any pod is listed.
+                before = ("Pod",) if self._unsynced is None else self._unsynced
                 self._unsynced = {*before, *event.kinds}
             case Synced() if self._unsynced is not None:
                 self._unsynced.discard(event.kind)
             case Configured():
                 self.config = event.config
+
+    def _change(self, new: AnyObject) -> None:
+        if isinstance(new, Pod):
+            self.since_reports.pod_changed(self.pods.get(new.uid), new, synced=self.synced)
+            if new.node or new.finished:
+                self._stand(new.uid, None)
+        elif isinstance(new, NodeResourceTopology):
+            self.since_reports.report_changed(self.topologies.get(new.name), new)
+        self.objects[new.kind][new.key] = new
+
+    def _remove(self, kind: str, key: str) -> None:
+        if kind == "Pod":
+            self.since_reports.pod_changed(self.pods.get(key), None, synced=self.synced)
+            self._stand(key, None)
+            self.victims.discard(key)
+        elif kind == TOPOLOGY or (kind == "Node" and key not in self.topologies):
+            self.since_reports.forget(key)
+        self.objects[kind].pop(key, None)
 
     def _decide(self, decision: Decision) -> None:
         if decision.outcome != "observed":
@@ -140,6 +157,7 @@ class Ledger:
             standing=tuple(self.standing.values()),
             open=tuple(self.open.values()),
             victims=tuple(sorted(self.victims)),
+            since_reports=dict(self.since_reports.by_node),
         )
 
     @classmethod
@@ -150,6 +168,9 @@ class Ledger:
         ledger.config = checkpoint.config
         for item in checkpoint.objects:
             ledger.objects[item.kind][item.key] = item
+        for pod in ledger.pods.values():
+            ledger.since_reports.index_pod(None, pod)
+        ledger.since_reports.by_node = dict(checkpoint.since_reports)
         ledger._unsynced = None if checkpoint.unsynced is None else set(checkpoint.unsynced)
         for decision in checkpoint.standing:
             ledger._stand(decision.pod.uid, decision)

@@ -19,6 +19,7 @@ from berth.model.base import Value
 from berth.model.config import Config
 from berth.model.decision import Decision, PodRef
 from berth.model.kinds import AnyObject
+from berth.model.topology import SinceReport
 
 Subject = Literal["cluster", "topology", "usage", "decisions", "binds"]
 
@@ -93,6 +94,8 @@ class Checkpoint(CoreEvent, frozen=True, tag="checkpoint.v1"):
     standing: tuple[Decision, ...]
     open: tuple[OpenDecision, ...]
     victims: tuple[str, ...]
+    since_reports: dict[str, SinceReport] = {}
+    """By node."""
 
 
 class BinderStarted(Tagged, frozen=True, tag="binder-started.v1"):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from berth.engine.plugin import Plugin, Rejection
 from berth.explain.case import Case, Objection
-from berth.explain.figures import load, neighbours, nodes, room, volumes
+from berth.explain.figures import load, neighbours, nodes, room, volumes, zones
 
 Describer = Callable[[Case, Plugin, list[Rejection]], Iterable[Objection]]
 
@@ -25,4 +25,5 @@ DESCRIBERS: dict[str, Describer] = {
     "PodTopologySpread": neighbours.spread,
     "InterPodAffinity": neighbours.affinity,
     "LoadAwareScheduling": load.usage,
+    "NodeResourceTopologyMatch": zones.alignment,
 }

@@ -1,0 +1,1 @@
+"""What NodeResourceTopologyMatch knows of each node's zones, and what it foresees."""

@@ -1,0 +1,196 @@
+"""Every node's outlook as columns, in one group for each layout."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from berth.engine.arrays import Mask, stable_hash
+from berth.engine.cluster import Cluster
+from berth.engine.numa.admission import Room, Spanning
+from berth.engine.numa.inclusion import Clock
+from berth.engine.numa.layout import Layout
+from berth.engine.numa.outlook import Outlook, Reading, outlook
+from berth.engine.table import Index, NodeTable
+from berth.events.since_reports import NOTHING
+from berth.model.node import Node
+from berth.model.pod import Pod
+from berth.model.quantity import AMOUNT_MAX, CPU
+from berth.model.topology import MILLICORES, TOPOLOGY, Shape, is_memory
+
+Rows = NDArray[np.intp]
+
+_LOW, _HIGH, _HOPED, _EXPECTED, _SIZES = range(5)
+_UNREPORTED, _SETTLED, _FIRST_ZONE = range(3)
+# Divides as "none" should, without a warning.
+_NEXT_TO_NOTHING = 1e-9
+
+
+class Group:
+    """The nodes of one layout, side by side. The last axis of every array is the node."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._slots: dict[int, int] = {}
+        cells = len(layout.resources) * layout.zone_count
+        self._units = [
+            MILLICORES if n == CPU else 1 for n in layout.resources for _ in layout.listed
+        ]
+        self._memory_cells = [layout.first_cell(n) for n in layout.resources if is_memory(n)]
+        self._rows: Rows = np.zeros(1, np.intp)
+        self._amounts = np.zeros((5, cells, 1), np.int64)
+        self._whole_units = np.zeros((cells, 1))
+        self._flags: Mask = np.zeros((_FIRST_ZONE + layout.zone_count, 1), np.bool_)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    @property
+    def rows(self) -> Rows:
+        return self._rows[: len(self)]
+
+    @property
+    def has_unreported(self) -> Mask:
+        return self._flags[_UNREPORTED, : len(self)]
+
+    @property
+    def settled(self) -> Mask:
+        """Where it is known just what is free."""
+        return self._flags[_SETTLED, : len(self)]
+
+    @property
+    def expected(self) -> NDArray[np.int64]:
+        return self._amounts[_EXPECTED, :, : len(self)]
+
+    @property
+    def expected_whole_units(self) -> NDArray[np.float64]:
+        """Rounded up, and never quite 0."""
+        return self._whole_units[:, : len(self)]
+
+    def room(self) -> Room:
+        amounts = self._amounts[:, :, : len(self)]
+        spanning = self._spanning(self.settled)
+        return Room(self.layout.zone_count, list(amounts[_LOW]), list(amounts[_HIGH]), spanning)
+
+    def hoped_room(self) -> Room:
+        hoped = list(self._amounts[_HOPED, :, : len(self)])
+        return Room(self.layout.zone_count, hoped, hoped, self._spanning(~self.settled))
+
+    def _spanning(self, allowed: Mask) -> Spanning | None:
+        if self.layout.policy != "restricted":
+            return None
+        sizes, unused = (
+            self._amounts[_SIZES, :, : len(self)],
+            self._flags[_FIRST_ZONE:, : len(self)],
+        )
+        return Spanning(list(sizes), list(unused), allowed)
+
+    def write(self, row: int, view: Outlook) -> None:
+        slot = self._slots.setdefault(row, len(self))
+        if slot == len(self._rows):
+            self._grow()
+        reading = view.reading
+        low = [max(amount, -AMOUNT_MAX) for amount in view.low]
+        self._rows[slot] = row
+        self._amounts[:, :, slot] = (low, view.high, view.hoped, view.expected, reading.sizes)
+        self._whole_units[:, slot] = [
+            -(-amount // unit) or _NEXT_TO_NOTHING
+            for amount, unit in zip(view.expected, self._units, strict=True)
+        ]
+        memory_unused = (
+            all(view.hoped[f + zone] >= reading.allocatable[f + zone] for f in self._memory_cells)
+            for zone in range(self.layout.zone_count)
+        )
+        settled = not view.unreported and (view.low == view.high or view.low == view.hoped)
+        self._flags[:, slot] = (bool(view.unreported), settled, *memory_unused)
+
+    def remove(self, row: int) -> None:
+        slot, last = self._slots.pop(row), len(self)
+        if slot != last:
+            for array in (self._rows, self._amounts, self._whole_units, self._flags):
+                array[..., slot] = array[..., last]
+            self._slots[self._rows.item(slot)] = slot
+
+    def _grow(self) -> None:
+        self._rows = np.tile(self._rows, 2)
+        self._amounts = np.tile(self._amounts, 2)
+        self._whole_units = np.tile(self._whole_units, 2)
+        self._flags = np.tile(self._flags, 2)
+
+
+class ZoneIndex(Index):
+    """A row is worked out again when it is next needed, not at each change."""
+
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self.groups: dict[Layout, Group] = {}
+        self.outlooks: dict[int, Outlook] = {}
+        self.refusing: dict[Shape, set[int]] = {}
+        """The rows whose kubelets have rejected each shape."""
+        self.name_hashes = np.zeros(table.size, np.int64)
+        self._refused: dict[int, list[Shape]] = {}
+        self._stale: set[int] = set()
+        self._spans = np.tile([[-math.inf], [math.inf]], table.size)
+        """For each row, the times between which its outlook holds."""
+        self._since, self._until = -math.inf, math.inf
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "ZoneIndex":
+        index, now = cluster.table.index(cls), cluster.now.timestamp()
+        if not index._since <= now < index._until:
+            index._expire(now)
+        while index._stale:
+            index._refresh(index._stale.pop(), cluster, now)
+        return index
+
+    def count_node(self, node: Node, row: int, sign: int) -> None:
+        self.name_hashes[row] = stable_hash(node.name)
+        self._stale.add(row)
+
+    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
+        self._stale.add(row)
+
+    def note_report(self, kind: str, row: int) -> None:
+        if kind == TOPOLOGY:
+            self._stale.add(row)
+
+    def _expire(self, now: float) -> None:
+        since, until = self._spans
+        expired = (now < since) | (until <= now)
+        self._stale.update(np.flatnonzero(expired).tolist())
+        since[expired], until[expired] = -math.inf, math.inf
+        self._since, self._until = since.max(), until.min()
+
+    def _refresh(self, row: int, cluster: Cluster, now: float) -> None:
+        node, since_reports = self.table.nodes[row], cluster.ledger.since_reports
+        since = since_reports.by_node.get(node.name, NOTHING) if node else NOTHING
+        self._set_refused(row, [each.shape for each in since.refused])
+        report = self.table.reports[TOPOLOGY].get(node.name) if node else None
+        old, clock = self.outlooks.pop(row, None), Clock(now)
+        reading = old.reading if old and old.reading.report is report else None
+        if report and not reading:
+            reading = Reading.of(report)
+        if old and not (reading and reading.layout == old.reading.layout):
+            self._leave(row, old.reading.layout)
+        if reading:
+            view = outlook(reading, since_reports, self.table.pods_on[row], clock)
+            if reading.layout not in self.groups:
+                self.groups[reading.layout] = Group(reading.layout)
+            self.groups[reading.layout].write(row, view)
+            self.outlooks[row] = view
+        self._spans[:, row] = clock.since, clock.until
+        self._since, self._until = max(self._since, clock.since), min(self._until, clock.until)
+
+    def _leave(self, row: int, layout: Layout) -> None:
+        self.groups[layout].remove(row)
+        if not self.groups[layout]:
+            del self.groups[layout]
+
+    def _set_refused(self, row: int, shapes: list[Shape]) -> None:
+        for shape in self._refused.pop(row, ()):
+            self.refusing[shape].discard(row)
+            if not self.refusing[shape]:
+                del self.refusing[shape]
+        for shape in shapes:
+            self.refusing.setdefault(shape, set()).add(row)
+            self._refused[row] = shapes

@@ -1,0 +1,201 @@
+"""What one node's zones have free: its report, with the pods that have come and gone since."""
+
+from collections.abc import Iterable, Mapping
+from operator import add, sub
+from typing import NamedTuple
+
+from berth.engine.numa.inclusion import Clock, Inclusion, inclusion
+from berth.engine.numa.layout import (
+    Cells,
+    Layout,
+    Steps,
+    figures,
+    layout_of,
+    peak_and_lasting,
+    steps_of,
+)
+from berth.engine.numa.orders import all_admitted, left_in_turn, most_drawn, sum_of_peaks
+from berth.events.since_reports import NOTHING, SinceReports
+from berth.model.pod import Pod
+from berth.model.topology import (
+    Departure,
+    NodeResourceTopology,
+    Shape,
+    full_name,
+    is_memory,
+    placed_at,
+    shape_of,
+)
+
+
+class Reading(NamedTuple):
+    """A report as cells."""
+
+    report: NodeResourceTopology
+    layout: Layout
+    available: Cells
+    allocatable: Cells
+    sizes: Cells
+
+    @classmethod
+    def of(cls, report: NodeResourceTopology) -> "Reading":
+        layout = layout_of(report)
+        return cls(report, layout, *figures(report, layout))
+
+    def is_wide(self, steps: Steps) -> bool:
+        """Whether a step is too large for every single zone of a kubelet that allows more."""
+        return self.layout.policy == "restricted" and not all(
+            any(
+                all(need.amount <= self.sizes[need.first_cell + zone] for need in step.needs)
+                for zone in range(self.layout.zone_count)
+            )
+            for step in steps
+        )
+
+    def sum_of_peaks(self, shapes: Iterable[Shape]) -> Cells:
+        pods = [steps_of(shape, self.layout) for shape in shapes]
+        return sum_of_peaks(pods, len(self.available), self.layout.zone_count)
+
+
+class Outlook(NamedTuple):
+    reading: Reading
+    low: Cells
+    """Free whatever the order in which the unreported pods are admitted."""
+    high: Cells
+    """The most that a new pod can find free."""
+    expected: Cells
+    """Free if they are admitted in the order in which they were placed."""
+    hoped: Cells
+    """That, if whatever may have been freed has been."""
+    floor: Cells
+    """The least that the first of them may find free."""
+    unreported: tuple[Pod, ...] = ()
+    memory_spans_zones: bool = False
+
+    def admits_in_any_order(self, shape: Shape) -> bool:
+        """A new pod and the unreported ones, by trying the orders."""
+        layout = self.reading.layout
+        pods = [steps_of(each, layout) for each in (shape, *map(shape_of, self.unreported))]
+        return not any(map(self.reading.is_wide, pods)) and all_admitted(
+            tuple(sorted(pods)), layout.zone_count, self.floor, self.high
+        )
+
+
+def outlook(
+    reading: Reading, since_reports: SinceReports, placed: Mapping[str, Pod], clock: Clock
+) -> Outlook:
+    """`placed` is the node's row of the table, where a trial may have added or evicted pods."""
+    report, layout, available = reading.report, reading.layout, reading.available
+    since = since_reports.by_node.get(report.name, NOTHING)
+    seen = since_reports.pods_on.get(report.name, {})
+    meant = [pod for uid, pod in placed.items() if uid not in seen]
+    found = inclusion(report, layout, since, seen.values(), meant, clock)
+    included = {pod.uid for pod in found.included}
+    evicted = [pod for uid, pod in seen.items() if uid not in placed and not pod.finished]
+    passers_by = [*since.departed, *_suppose_gone(evicted, included, found)]
+    unreported = sorted(
+        (p for uid, p in placed.items() if uid not in included and steps_of(shape_of(p), layout)),
+        key=_placement_order,
+    )
+    staying = [pod for pod in found.included if pod.uid in placed]
+    low, high = _free_after_departures(reading, found, staying)
+    floor, expected, hoped = available, low, high
+    spans = _memory_spans_zones(reading, found, [*staying, *unreported])
+    if unreported:
+        # A pod that came and went unreported may have pushed one of these to another zone.
+        shown = {each.name for each in found.gone}
+        rivals = [each.shape for each in passers_by if each.name not in shown]
+        floor = tuple(map(sub, available, reading.sum_of_peaks(rivals))) if rivals else available
+        floor = _without_memory(layout, floor) if spans else floor
+        pods = tuple(steps_of(shape_of(pod), layout) for pod in unreported)
+        expected = left_in_turn(pods, layout.zone_count, low)
+        hoped = expected if high == low else left_in_turn(pods, layout.zone_count, high)
+        low = tuple(map(sub, low, _most_drawn(reading, pods, floor, high)))
+    low = _without_memory(layout, low) if spans else low
+    if spans and _memory_spans_zones(reading, Inclusion(True), staying):
+        hoped = _without_memory(layout, hoped)
+    return Outlook(reading, low, high, expected, hoped, floor, tuple(unreported), spans)
+
+
+def _placement_order(pod: Pod) -> tuple[float, str]:
+    time = placed_at(pod)
+    return time.timestamp() if time else 0, pod.uid
+
+
+def _suppose_gone(evicted: list[Pod], included: set[str], found: Inclusion) -> list[Departure]:
+    """As their real departure would count, or a preemptor would evict for nothing."""
+    departures = [Departure(full_name(pod), shape_of(pod)) for pod in evicted]
+    for pod, departure in zip(evicted, departures, strict=True):
+        if not found.names_known:
+            found.maybe_gone.append(departure)
+        elif pod.uid in included:
+            found.gone.append(departure)
+    return departures
+
+
+def _most_drawn(reading: Reading, pods: tuple[Steps, ...], floor: Cells, high: Cells) -> Cells:
+    zone_count = reading.layout.zone_count
+    if not reading.layout.can_reject or any(map(reading.is_wide, pods)):
+        return sum_of_peaks(pods, len(floor), zone_count)
+    return most_drawn(tuple(sorted(pods)), zone_count, floor, high)
+
+
+def _free_after_departures(
+    reading: Reading, found: Inclusion, staying: list[Pod]
+) -> tuple[Cells, Cells]:
+    """At least, and at most."""
+    available, departures = reading.available, [*found.gone, *found.maybe_gone]
+    if not departures:
+        return available, available
+    if reading.report.pod_zones is None:
+        surely = _cannot_be_elsewhere(reading, found.gone, staying)
+        at_most = reading.sum_of_peaks(each.shape for each in departures)
+    else:
+        surely, at_most = _held(reading, found.gone), _held(reading, departures)
+    limits = tuple(map(max, available, reading.allocatable))
+    return (
+        tuple(map(min, map(add, available, surely), limits)),
+        tuple(map(min, map(add, available, at_most), limits)),
+    )
+
+
+def _held(reading: Reading, departures: list[Departure]) -> Cells:
+    held, layout = [0] * len(reading.available), reading.layout
+    for departure in departures:
+        for zone, amounts in (reading.report.pod_zones or {}).get(departure.name, {}).items():
+            for name in layout.aligned.intersection(amounts):
+                held[layout.first_cell(name) + zone] += amounts[name]
+    return tuple(held)
+
+
+def _cannot_be_elsewhere(reading: Reading, gone: list[Departure], staying: list[Pod]) -> Cells:
+    """What they held of each zone for sure: neither other zones nor other pods account for it."""
+    layout, used = reading.layout, list(map(sub, reading.allocatable, reading.available))
+    lasting = [peak_and_lasting(each.shape)[1] for each in gone]
+    by_others = reading.sum_of_peaks(map(shape_of, staying))
+    freed = []
+    for name in layout.resources:
+        cells = range(layout.first_cell(name), layout.first_cell(name) + layout.zone_count)
+        total, in_all = sum(each.get(name, 0) for each in lasting), sum(used[c] for c in cells)
+        freed += [max(0, used[c] - max(in_all - total, by_others[c])) for c in cells]
+    return tuple(freed)
+
+
+def _memory_spans_zones(reading: Reading, found: Inclusion, pods: list[Pod]) -> bool:
+    """Such zones then take no other memory. A report does not show which they are."""
+    if reading.layout.policy != "restricted":
+        return False
+    departures = [*found.maybe_gone, *(found.gone if reading.report.pod_zones is None else ())]
+    for shape in (*map(shape_of, pods), *(each.shape for each in departures)):
+        for step in steps_of(shape, reading.layout):
+            memory = tuple(need for need in step.needs if is_memory(need.resource))
+            if memory and reading.is_wide((step._replace(needs=memory),)):
+                return True
+    return False
+
+
+def _without_memory(layout: Layout, cells: Cells) -> Cells:
+    return tuple(
+        min(amount, 0) if is_memory(layout.resources[cell // layout.zone_count]) else amount
+        for cell, amount in enumerate(cells)
+    )

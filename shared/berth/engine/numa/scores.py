@@ -1,0 +1,144 @@
+"""The four scoring strategies, for one group of nodes."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from berth.engine.arrays import MAX_SCORE, Numbers, divide_whole
+from berth.engine.numa.columns import Group
+from berth.engine.numa.layout import Layout, zone_sets
+from berth.model.pod import Pod
+from berth.model.quantity import CPU, Resources
+from berth.model.topology import MILLICORES
+
+Strategy = Literal["LeastAllocated", "MostAllocated", "BalancedAllocation", "LeastNUMANodes"]
+
+
+def score_group(
+    pod: Pod, group: Group, strategy: Strategy, weights: Mapping[str, int]
+) -> Numbers | int:
+    layout = group.layout
+    whole = layout.scope == "pod" or pod.container_requests is not None
+    parts = [_effective_request(pod)] if whole else [c.requests for c in pod.each_container]
+    requests = [{name: amount for name, amount in part.items() if amount} for part in parts]
+    if strategy == "LeastNUMANodes":
+        return _fewest_zones(requests, group)
+    if layout.policy != "single-numa-node":
+        return 0
+    total = _lowest_zone(_zone_scores(requests[0], group, strategy, weights))
+    for request in requests[1:]:
+        total += _lowest_zone(_zone_scores(request, group, strategy, weights))
+    return divide_whole(total, len(requests)) if len(requests) > 1 else total
+
+
+def _effective_request(pod: Pod) -> Resources:
+    """For the score, a sidecar counts as any other init container."""
+    if pod.container_requests is not None or all(c.role != "sidecar" for c in pod.containers):
+        return pod.requests
+    effective = {}
+    for name, request in pod.requests.items():
+        running = apps = largest_init = peak = 0
+        for container in pod.containers:
+            amount = container.requests.get(name, 0)
+            peak = max(peak, running + amount)
+            running += amount * (container.role != "init")
+            apps += amount * (container.role == "app")
+            largest_init = max(largest_init, amount * (container.role != "app"))
+        effective[name] = max(apps, largest_init) + request - peak
+    return effective
+
+
+def _zone_scores(
+    request: Resources, group: Group, strategy: Strategy, weights: Mapping[str, int]
+) -> Numbers:
+    """By zone, then by node."""
+    layout, free = group.layout, group.expected_whole_units
+    known = {
+        name: (-(-amount // MILLICORES) if name == CPU else amount, layout.first_cell(name))
+        for name, amount in request.items()
+        if name in layout.resources
+    }
+    terms = {n: (a, free[first : first + layout.zone_count]) for n, (a, first) in known.items()}
+    if not terms:
+        return np.zeros((1, len(group)))
+    if strategy == "BalancedAllocation":
+        return _balance(list(terms.values()), len(request))
+    total: Numbers | None = None
+    for name, (amount, available) in terms.items():
+        percent = float(amount * MAX_SCORE) / available
+        if strategy == "LeastAllocated":
+            np.ceil(percent, out=percent)
+            np.subtract(MAX_SCORE, percent, out=percent)
+            percent *= percent > 0
+        else:
+            percent *= percent <= MAX_SCORE
+            np.floor(percent, out=percent)
+        if weights.get(name, 1) != 1:
+            percent *= weights[name]
+        total = percent if total is None else np.add(total, percent, out=total)
+    assert total is not None
+    return divide_whole(total, sum(weights.get(name, 1) for name in request))
+
+
+def _balance(terms: list[tuple[int, Numbers]], count: int) -> Numbers:
+    """A resource of which a zone has nothing counts as wholly used."""
+    fractions = [np.where(free < 1, 1.0, amount / free) for amount, free in terms]
+    stacked = np.array(fractions + [np.ones_like(fractions[0])] * (count - len(terms)))
+    variance = stacked.var(axis=0, ddof=1) if count > 1 else 0.0
+    scores: Numbers = np.trunc((1 - variance) * MAX_SCORE) * (stacked <= 1).all(axis=0)
+    return np.abs(scores)
+
+
+def _lowest_zone(scores: Numbers) -> Numbers:
+    """The lowest above 0, if there is one. As bytes, 0 less one is the highest of all."""
+    lowest = (scores.astype(np.uint8) - np.uint8(1)).min(axis=0) + np.uint8(1)
+    numbers: Numbers = lowest.astype(np.float64)
+    return numbers
+
+
+def _fewest_zones(requests: list[Resources], group: Group) -> Numbers | int:
+    layout, free = group.layout, group.expected.copy()
+    requests = [each for each in requests if not each.keys().isdisjoint(layout.resources)]
+    if not requests:
+        return MAX_SCORE
+    widest, nearest = np.zeros(len(group)), np.ones(len(group), np.bool_)
+    fits = nearest.copy()
+    for request in requests:
+        seeking = fits.copy()
+        for zones, is_nearest in _sets_by_preference(layout):
+            if not all(layout.listed[zone].issuperset(request) for zone in zones):
+                continue
+            cells = {name: [layout.first_cell(name) + zone for zone in zones] for name in request}
+            chosen = seeking.copy()
+            for name, amount in request.items():
+                chosen &= free[cells[name]].sum(axis=0) >= amount
+            for name, amount in request.items() if request is not requests[-1] else ():
+                left = chosen * amount
+                for cell in cells[name]:
+                    share = np.minimum(left, free[cell])
+                    free[cell] -= share
+                    left -= share
+            np.maximum(widest, chosen * len(zones), out=widest)
+            nearest &= is_nearest | ~chosen
+            seeking &= ~chosen
+            if not seeking.any():
+                break
+        fits &= ~seeking
+    step = MAX_SCORE // layout.zones_max
+    scores: Numbers = np.maximum(MAX_SCORE - widest * step + nearest * (step // 2), 0) * fits
+    return scores
+
+
+@lru_cache(maxsize=256)
+def _sets_by_preference(layout: Layout) -> list[tuple[tuple[int, ...], bool]]:
+    """Smallest first, then cheapest; each with whether none of its size is cheaper."""
+    ordered = []
+    for size in range(1, layout.zone_count + 1):
+        costed = sorted(
+            (sum(layout.costs[one][other] for one in zones for other in zones), zones)
+            for zones in zone_sets(layout.zone_count, size)
+        )
+        ordered += [(zones, cost == costed[0][0]) for cost, zones in costed]
+    return ordered

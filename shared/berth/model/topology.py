@@ -1,0 +1,109 @@
+"""A node's NUMA zones as last reported, and what a pod may ask of them."""
+
+from datetime import datetime
+from typing import Literal
+
+from berth.model.base import ClusterObject, Value
+from berth.model.pod import Pod, Role
+from berth.model.quantity import CPU, HUGEPAGES_PREFIX, MEMORY, Resources
+
+TOPOLOGY = "NodeResourceTopology"
+POD_ZONES_ANNOTATION = "berth.dev/pod-zones"
+MILLICORES = 1000
+
+Policy = Literal["none", "best-effort", "restricted", "single-numa-node"]
+Scope = Literal["container", "pod"]
+
+
+class Stock(Value, frozen=True):
+    capacity: int
+    allocatable: int
+    available: int
+
+
+class Zone(Value, frozen=True):
+    resources: dict[str, Stock] = {}
+    costs: dict[int, int] = {}
+    """The distance to each zone, by its id."""
+
+
+class NodeResourceTopology(ClusterObject, frozen=True):
+    zones: tuple[Zone, ...]
+    """A zone's id is its place here."""
+    policy: Policy = "none"
+    scope: Scope = "container"
+    zones_max: int = 8
+    """The kubelet's own limit, which scales one of the scores."""
+    time: datetime | None = None
+    """When the object last changed. A scan that finds nothing new leaves it alone."""
+    fingerprint: str = ""
+    fingerprints_exclusive_only: bool = False
+    pod_zones: dict[str, dict[int, Resources]] | None = None
+    """What each pod that the report includes holds: by namespace/name, then by zone."""
+
+
+class Demand(Value, frozen=True, cache_hash=True):
+    """What a kubelet places in one set of zones."""
+
+    amounts: tuple[tuple[str, int], ...]
+    role: Role = "app"
+
+
+Shape = tuple[Demand, ...]
+
+
+class Departure(Value, frozen=True):
+    """A pod that has left its node, and that a report may still include."""
+
+    name: str
+    """With its namespace."""
+    shape: Shape = ()
+    reports_since: int = 0
+
+
+class RefusedShape(Value, frozen=True):
+    shape: Shape
+    pod: str
+    time: datetime | None = None
+
+
+class SinceReport(Value, frozen=True):
+    """What has happened on a node that its report may not show."""
+
+    arrived: tuple[str, ...] = ()
+    """UIDs, in the order in which the pods were seen on the node."""
+    departed: tuple[Departure, ...] = ()
+    refused: tuple[RefusedShape, ...] = ()
+
+
+def is_memory(resource: str) -> bool:
+    return resource == MEMORY or resource.startswith(HUGEPAGES_PREFIX)
+
+
+def full_name(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.name}"
+
+
+def placed_at(pod: Pod) -> datetime | None:
+    """A static pod starts before the object that mirrors it is made."""
+    return min(filter(None, (pod.scheduled, pod.started)), default=pod.created)
+
+
+def shape_of(pod: Pod) -> Shape:
+    """Container by container, the requests that a kubelet aligns if its zones offer them."""
+    # The CPU and memory managers pass over a pod that has pod-level resources.
+    pinned = pod.qos == "Guaranteed" and pod.container_requests is None
+    shape = []
+    for container in pod.each_container:
+        amounts = [
+            (name, amount)
+            for name, amount in container.requests.items()
+            if amount and ("/" in name or (pinned and _can_be_pinned(name, amount)))
+        ]
+        if amounts:
+            shape.append(Demand(tuple(sorted(amounts)), container.role))
+    return tuple(shape)
+
+
+def _can_be_pinned(resource: str, amount: int) -> bool:
+    return amount % MILLICORES == 0 if resource == CPU else is_memory(resource)
