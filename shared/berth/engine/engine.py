@@ -14,6 +14,7 @@ from berth.engine.observing import observe, unjudged
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import AttemptError, Plugin
 from berth.engine.registry import BUILT_IN
+from berth.errors import InputError
 from berth.events.ledger import Ledger
 from berth.events.types import Checkpoint, Configured, Decided, Event, Position
 from berth.model.decision import Decision, PodRef
@@ -179,6 +180,8 @@ class Engine:
     def pipeline(self, name: str) -> Pipeline:
         """Built on first use: an old configuration in the log may name a plugin that is gone."""
         if name not in self._pipelines:
+            if name not in self._profiles:
+                raise InputError(f"the configuration has no profile {name!r}")
             self._pipelines[name] = Pipeline(self._profiles[name], self._registry)
         return self._pipelines[name]
 

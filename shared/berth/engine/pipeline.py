@@ -21,7 +21,12 @@ class Pipeline:
                 raise InputError(f"profile {profile.name}: the plugin {name} is not installed")
             if name not in built:
                 kind = registry[name]
-                built[name] = kind(msgspec.convert(profile.args.get(name, {}), kind.args_type))
+                try:
+                    args = msgspec.convert(profile.args.get(name, {}), kind.args_type)
+                except msgspec.ValidationError as error:
+                    wrong = f"the arguments of {name} are wrong: {error}"
+                    raise InputError(f"profile {profile.name}: {wrong}") from error
+                built[name] = kind(args)
             return built[name]
 
         self.gates = [plugin(name) for name in profile.gates]

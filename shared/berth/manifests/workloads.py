@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
+import msgspec
+
 from berth.errors import InputError
+from berth.files.limits import FILE_BYTES_MAX
 from berth.manifests import daemons, shapes
 from berth.manifests.inventory import Inventory
 from berth.manifests.manifest import Identity, Json, Manifest, dig, stable_suffix, with_value
@@ -28,6 +31,10 @@ class TooManyPods(InputError):
     pass
 
 
+def _too_many(owner: Manifest, limit: str) -> TooManyPods:
+    return TooManyPods(f"{owner.origin}: past the limit, the workloads come to over {limit}")
+
+
 class Controllers:
     def __init__(
         self,
@@ -39,6 +46,7 @@ class Controllers:
     ) -> None:
         self._inventory, self._nodes, self._notes = inventory, nodes, notes
         self._pods_made, self._pods_max = 0, pods_max
+        self._bytes_made = 0
         self._children: defaultdict[Identity, list[Manifest]] = defaultdict(list)
         for manifest in inventory.manifests.values():
             if owner := _controller_of(manifest):
@@ -160,7 +168,11 @@ class Controllers:
     def _allowed(self, owner: Manifest, wanted: int) -> int:
         self._pods_made += max(wanted, 0)
         if self._pods_made > self._pods_max:
-            raise TooManyPods(f"{owner.origin}: the workloads come to over {self._pods_max:,} pods")
+            raise _too_many(owner, f"{self._pods_max:,} pods")
+        # Each replica repeats the templates, however many containers and claims they hold.
+        self._bytes_made += max(wanted, 0) * len(msgspec.json.encode(owner.content.get("spec")))
+        if self._bytes_made > FILE_BYTES_MAX:
+            raise _too_many(owner, f"{FILE_BYTES_MAX // 2**30} GiB of objects")
         return max(wanted, 0)
 
     def _pod(self, owner: Manifest, labels: Json, spec: Json, name: str = "") -> Manifest:

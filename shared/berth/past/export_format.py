@@ -37,6 +37,12 @@ class Block(Struct, frozen=True):
     offset: int
     size_bytes: int
 
+    @classmethod
+    def of(cls, log: int, batches: Sequence[Batch], offset: int, size_bytes: int) -> "Block":
+        first, last = batches[0], batches[-1]
+        about = (log, first.sequence, last.sequence, first.time, first.is_checkpoint)
+        return cls(*about, offset, size_bytes)
+
 
 class RunEntry(Struct, frozen=True):
     """Batches with no gap among them."""
@@ -69,9 +75,7 @@ class Packer:
 
     def block(self, log: int, batches: Sequence[Batch]) -> bytes:
         packed = zlib.compress(msgspec.msgpack.encode(batches), _COMPRESSION_LEVEL)
-        first, last = batches[0], batches[-1]
-        about = (log, first.sequence, last.sequence, first.time, first.is_checkpoint)
-        self._blocks.append(Block(*about, self._size_bytes, len(packed)))
+        self._blocks.append(Block.of(log, batches, self._size_bytes, len(packed)))
         return self._counted(packed)
 
     def end(

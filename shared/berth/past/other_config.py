@@ -1,6 +1,5 @@
 """Judges recorded decisions under another configuration, each on the state that it rested on."""
 
-import msgspec
 from msgspec.structs import replace
 
 from berth.config import installed_plugins
@@ -22,10 +21,7 @@ class OtherConfig:
         """Each once, in order."""
         self._registry = installed_plugins()
         self._recorded_sides: dict[str, Side] = {}
-        try:
-            self._sides = self._sides_of(config)
-        except msgspec.ValidationError as error:
-            raise InputError(f"config: a plugin's arguments are wrong: {error}") from error
+        self._sides = self._sides_of(config)
         if not self._sides:
             raise InputError("config: it has no profiles")
         if config.extenders:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-import msgspec
 from msgspec.structs import replace
 
 from berth.errors import InputError
@@ -80,11 +79,8 @@ def placer_at(
         if not config.profiles:
             raise InputError("config: it has no profiles")
         engine.apply(Configured(LOG_START, config))
-        try:
-            for profile in config.profiles:
-                engine.pipeline(profile.name)
-        except msgspec.ValidationError as error:
-            raise InputError(f"config: a plugin's arguments are wrong: {error}") from error
+        for profile in config.profiles:
+            engine.pipeline(profile.name)
     notes = []
     if engine.ledger.config and engine.ledger.config.extenders:
         notes.append("extenders are not called, and may refuse nodes that count here")

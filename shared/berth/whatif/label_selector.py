@@ -5,6 +5,7 @@ import re
 from berth.errors import InputError
 from berth.model.selectors import Requirement, Selector
 
+_LENGTH_MAX = 10_000
 _KEY = r"(?P<key>[A-Za-z0-9][A-Za-z0-9._/-]*)"
 _COMMA_OUTSIDE_PARENTHESES = re.compile(r",(?![^()]*\))")
 _PRESENCE = re.compile(rf"(?P<sign>!?)\s*{_KEY}")
@@ -14,6 +15,8 @@ _OPERATORS = {"": "Exists", "!": "DoesNotExist", "!=": "NotIn", "notin": "NotIn"
 
 
 def parse_selector(text: str) -> Selector:
+    if len(text) > _LENGTH_MAX:
+        raise InputError(f"selector: longer than {_LENGTH_MAX:,} characters, the limit")
     return tuple(_requirement(part.strip()) for part in _COMMA_OUTSIDE_PARENTHESES.split(text))
 
 
