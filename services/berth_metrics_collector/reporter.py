@@ -1,5 +1,6 @@
 """Keeps the log's usage reports in step with a source."""
 
+import asyncio
 from collections.abc import Container
 from datetime import UTC, datetime, timedelta
 
@@ -25,6 +26,8 @@ class Reporter:
         self, logged: dict[str, NodeMetric], scene: Scene, outbox: Outbox, metrics: Metrics
     ) -> None:
         self.logged = logged
+        self.tried = asyncio.Event()
+        """Set once the source has given what it has, or has failed to."""
         self._scene, self._outbox, self._metrics = scene, outbox, metrics
 
     async def report(self, report: NodeMetric) -> None:

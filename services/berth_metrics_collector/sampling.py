@@ -69,6 +69,7 @@ class Sampler:
         for name in self._windows:
             if report_all or name not in known:
                 await self._report(name)
+        self._reporter.tried.set()
 
     def _wanted(self) -> Wanted:
         scene, since = self._scene, time.time() - _SAMPLE_LAG_SECONDS

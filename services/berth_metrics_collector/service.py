@@ -1,4 +1,4 @@
-"""Chooses a source, and logs its reports. Nothing that a source does makes the service unready."""
+"""Chooses a source, and logs its reports. A source that fails leaves the service ready."""
 
 import asyncio
 from contextlib import suppress
@@ -29,6 +29,7 @@ from berth_metrics_collector.sources.metrics_api import MetricsApi
 from berth_metrics_collector.sources.prometheus import Prometheus, query_url
 
 _LOOK_AGAIN_SECONDS = 5
+_FIRST_REPORTS_SECONDS = 10
 _NO_SOURCE = (
     "the cluster has neither Koordinator's NodeMetric nor the metrics.k8s.io API, "
     "so pods are placed by their requests alone"
@@ -51,15 +52,29 @@ async def serve(settings: Settings, health: Health, **given: Any) -> None:
         scene = Scene(ledger)
         reporter = Reporter(logged, scene, outbox, metrics)
         metrics.reports = logged
-        health.started()
         try:
             collector = _Collector(usage, client, scene, reporter, metrics)
-            await together(outbox.run(), scene.follow(reader), collector.run())
+            await together(
+                outbox.run(),
+                scene.follow(reader),
+                collector.run(),
+                _announce(reporter, outbox, health),
+            )
         finally:
             metrics.source, metrics.reports = None, {}
 
     async with KubeClient(settings.kubeconfig) as client:
         await lead(settings, health, term)
+
+
+async def _announce(reporter: Reporter, outbox: Outbox, health: Health) -> None:
+    """A new core waits for this, so that its first decisions know the busy nodes."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_FIRST_REPORTS_SECONDS):
+            await reporter.tried.wait()
+            await outbox.drained()
+    health.started()
+    await asyncio.Future()
 
 
 class _SourceChangedError(Exception):
@@ -94,6 +109,7 @@ class _Collector:
                 found = await discover(self._client)
             except UnavailableError as error:
                 self._metrics.skip("discovery", "unavailable", str(error))
+                self._reporter.tried.set()
             else:
                 self._metrics.recovered("discovery")
                 if found != self._found:
@@ -106,6 +122,7 @@ class _Collector:
         if name == NONE:
             _log.info("no source of usage", detail=_NO_SOURCE)
             await self._reporter.keep_only(())
+            self._reporter.tried.set()
             await asyncio.Future()
         _log.info("collecting", source=name)
         if name == "koordinator":

@@ -17,6 +17,7 @@ WEIGHTS = {
     "InterPodAffinity": 2,
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
+    "LoadAwareScheduling": 1,
 }
 
 

@@ -41,6 +41,7 @@ async def follow(client: KubeClient, reporter: Reporter, metrics: Metrics) -> No
                         listed = set()
                     case ListEnded():
                         await reporter.keep_only(listed or ())
+                        reporter.tried.set()
                         listed = None
                     case Seen():
                         name = await _take(notice, reporter, metrics)
