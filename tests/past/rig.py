@@ -40,6 +40,10 @@ class Story:
         self.configure(config or load_config(None))
         self.relist(*manifests)
 
+    @property
+    def as_of(self):
+        return self._order.as_of
+
     def append(self, subject, *events):
         self.time += timedelta(seconds=1)
         batch = Batch(len(self.batches) + 1, subject, self.time, encode_events(list(events)))

@@ -1,6 +1,6 @@
 import pytest
 
-from berth.events.types import Listing
+from berth.events.types import Listing, Removed, Synced
 from berth.model.extender import ExtenderReply
 from berth.past.findings import Change, Difference, Unwatched
 from berth.past.progress import Progress
@@ -183,6 +183,24 @@ def test_a_watchers_absence_is_named_from_when_it_was_last_heard(database_url, s
         assert [(each.began, each.ended) for each in findings] == [(heard, synced), (synced, None)]
     [while_down], _ = run(stored, until=since)
     assert (while_down.began, while_down.ended) == (heard, synced)
+
+
+def test_other_writers_listings_and_reports_say_nothing_about_the_watcher(database_url, source):
+    story = Story(node("a"))
+    heard = story.time
+    story.append("topology", Listing(("VirtualMachineInstance",)))
+    story.catch_up()
+    story.checkpoint()
+    since = story.time
+    story.append("topology", Synced("VirtualMachineInstance"))
+    story.append("usage", Removed("NodeMetric", "a"))
+    story.relist()
+    synced = story.time
+    story.place(pod("p"))
+    story.store(database_url)
+    findings, summary = run(source(), since=since)
+    assert [(each.began, each.ended) for each in findings] == [(heard, synced)]
+    assert summary.replayed == 1
 
 
 def test_replay_carries_on_after_a_gap_and_counts_what_it_cannot_replay(

@@ -9,12 +9,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import psycopg
+from msgspec.structs import replace
 
 from berth.bus.appender import Appender
 from berth.bus.connection import connect
 from berth.bus.log import Log
 from berth.events.batch import Batch
-from berth.events.types import BindFinished, Decided, Position, encode_events
+from berth.events.ledger import Ledger
+from berth.events.types import BindFinished, Decided, OpenDecision, Position, encode_events
 from berth.model.decision import Candidate, Decision, PodRef
 from berth.model.pod import Pod
 from berth.runtime.health import Health
@@ -59,6 +61,12 @@ def decided(name, node="n1", namespace="shop", time=None, message=""):
 def finished(event, result="bound", message=""):
     decision = event.decision
     return BindFinished(decision.id, decision.pod.uid, datetime.now(UTC), result, message)
+
+
+def checkpoint(sequence, objects, unfinished=()):
+    still_open = tuple(OpenDecision(event.decision) for event in unfinished)
+    empty = Ledger().checkpoint(Position(sequence, 0))
+    return replace(empty, objects=tuple(objects), unsynced=(), open=still_open)
 
 
 class Writer:

@@ -1,26 +1,18 @@
 import shutil
 
 import pytest
-from msgspec.structs import replace
 
 from berth.bus.framing import CHUNK_BYTES, Cursor
 from berth.bus.log import Log, LogLost
-from berth.events.ledger import Ledger
-from berth.events.types import Changed, OpenDecision, Position, Removed, Synced
+from berth.events.types import Changed, Removed, Synced
 from berth.model.node import Node
-from tests.recorder.rig import decided, finished, pod, sql, writing
+from tests.recorder.rig import checkpoint, decided, finished, pod, sql, writing
 from tests.rig import async_wait_until, wait_until
 from tests.rig.services import Service
 
 BINDS = "SELECT pod, bind FROM decisions ORDER BY time"
 OPEN_PODS = "SELECT name, node FROM pod_versions WHERE valid_to IS NULL ORDER BY name"
 GAPS = "SELECT reason FROM gaps"
-
-
-def checkpoint(sequence, objects, unfinished=()):
-    still_open = tuple(OpenDecision(event.decision) for event in unfinished)
-    empty = Ledger().checkpoint(Position(sequence, 0))
-    return replace(empty, objects=tuple(objects), unsynced=(), open=still_open)
 
 
 async def messages_held(writer):

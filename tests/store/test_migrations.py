@@ -8,7 +8,7 @@ from alembic.runtime.migration import MigrationContext
 from berth.errors import InputError, UnavailableError
 from berth.store.database import Database
 from berth.store.migrate import migrate
-from berth.store.schema import metadata
+from berth.store.schema import REVISION, metadata
 from tests.recorder.rig import berth, sql, store
 from tests.rig import free_port
 
@@ -33,6 +33,7 @@ def test_the_migrations_build_what_the_metadata_describes(database_url):
             key = sqlalchemy.inspect(connection).get_pk_constraint(table.name)
             assert key["constrained_columns"] == table.primary_key.columns.keys()
     engine.dispose()
+    assert sql(database_url, "SELECT * FROM alembic_version") == [(REVISION,)]
 
 
 async def test_recorders_that_start_together_migrate_once(database_url):

@@ -8,7 +8,7 @@ import click
 from berth_cli.options import option
 from berth_cli.run.common import database_option, feed_option, listen_options, log_options, start
 
-_RETENTION_MIN = timedelta(seconds=10)
+_RETENTION_MIN = timedelta(seconds=1)
 _RETENTION_MAX = timedelta(days=36_500)
 
 
@@ -20,7 +20,7 @@ def _kept_for(text: str) -> timedelta | None:
     duration = parse_duration(text)
     if duration is None or not _RETENTION_MIN <= duration <= _RETENTION_MAX:
         raise click.BadParameter(
-            f"{text!r} is neither 'forever' nor a duration from 10s to 36500d, such as 12h or 30d"
+            f"{text!r} is neither 'forever' nor a duration from 1s to 36500d, such as 12h or 30d"
         )
     return duration
 
