@@ -43,6 +43,7 @@ class Sampler:
         self._windows: dict[str, Window] = {}
 
     async def run(self) -> NoReturn:
+        self._windows.clear()
         await self._scene.listed.wait()
         rounds = itertools.cycle(range(self._settings.samples_per_report))
         while True:

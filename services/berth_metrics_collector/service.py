@@ -23,10 +23,12 @@ from berth_metrics_collector.sampling import Sampler, Source
 from berth_metrics_collector.scene import Scene
 from berth_metrics_collector.settings import UsageSettings
 from berth_metrics_collector.sources import koordinator
+from berth_metrics_collector.sources.addresses import Addresses
 from berth_metrics_collector.sources.discovery import NONE, discover
 from berth_metrics_collector.sources.kubelet import Kubelets
+from berth_metrics_collector.sources.kubelet_routes import Straight, ThroughApiServer
 from berth_metrics_collector.sources.metrics_api import MetricsApi
-from berth_metrics_collector.sources.prometheus import Prometheus, query_url
+from berth_metrics_collector.sources.prometheus import Prometheus
 
 _LOOK_AGAIN_SECONDS = 5
 _FIRST_REPORTS_SECONDS = 10
@@ -39,11 +41,8 @@ _log = structlog.get_logger()
 
 
 async def serve(settings: Settings, health: Health, **given: Any) -> None:
-    if given.get("prometheus_url") and given.get("usage_source", "auto") == "auto":
-        given["usage_source"] = "prometheus"
-    usage, metrics = UsageSettings(**given), Metrics()
-    if usage.usage_source == "prometheus":
-        query_url(usage)
+    usage, metrics, client = UsageSettings(**given), Metrics(), KubeClient(settings.kubeconfig)
+    source = _sampled_source(usage, client, metrics)
 
     async def term(log: Log) -> NoReturn:
         outbox = Outbox(await Appender.open(log, "usage"))
@@ -51,9 +50,10 @@ async def serve(settings: Settings, health: Health, **given: Any) -> None:
         logged = cast(dict[str, NodeMetric], ledger.objects.pop(NodeMetric.__name__, {}))
         scene = Scene(ledger)
         reporter = Reporter(logged, scene, outbox, metrics)
+        sampler = Sampler(source, usage, scene, reporter, metrics)
         metrics.reports = logged
         try:
-            collector = _Collector(usage, client, scene, reporter, metrics)
+            collector = _Collector(usage, client, sampler, reporter, metrics)
             await together(
                 outbox.run(),
                 scene.follow(reader),
@@ -63,8 +63,19 @@ async def serve(settings: Settings, health: Health, **given: Any) -> None:
         finally:
             metrics.source, metrics.reports = None, {}
 
-    async with KubeClient(settings.kubeconfig) as client:
+    async with client:
         await lead(settings, health, term)
+
+
+def _sampled_source(settings: UsageSettings, client: KubeClient, metrics: Metrics) -> Source:
+    """The source to ask, unless Koordinator turns out to be the one."""
+    addresses = Addresses(client, metrics)
+    if settings.source == "prometheus":
+        return Prometheus(settings, addresses, metrics)
+    if settings.source == "kubelet":
+        route = Straight(settings, addresses) if settings.kubelet_url else ThroughApiServer(client)
+        return Kubelets(route, metrics)
+    return MetricsApi(client, metrics)
 
 
 async def _announce(reporter: Reporter, outbox: Outbox, health: Health) -> None:
@@ -86,17 +97,17 @@ class _Collector:
         self,
         settings: UsageSettings,
         client: KubeClient,
-        scene: Scene,
+        sampler: Sampler,
         reporter: Reporter,
         metrics: Metrics,
     ) -> None:
         self._settings, self._client = settings, client
-        self._scene, self._reporter, self._metrics = scene, reporter, metrics
+        self._sampler, self._reporter, self._metrics = sampler, reporter, metrics
         self._found: str | None = None
 
     async def run(self) -> NoReturn:
-        if self._settings.usage_source != "auto":
-            await self._collect(self._settings.usage_source)
+        if self._settings.source != "auto":
+            await self._collect(self._settings.source)
         while True:
             with suppress(_SourceChangedError):
                 collecting = [self._collect(self._found)] if self._found else []
@@ -127,10 +138,4 @@ class _Collector:
         _log.info("collecting", source=name)
         if name == "koordinator":
             await koordinator.follow(self._client, self._reporter, self._metrics)
-        source = self._sampled(name)
-        await Sampler(source, self._settings, self._scene, self._reporter, self._metrics).run()
-
-    def _sampled(self, name: str) -> Source:
-        if name == "prometheus":
-            return Prometheus(self._settings, self._client, self._metrics)
-        return (Kubelets if name == "kubelet" else MetricsApi)(self._client, self._metrics)
+        await self._sampler.run()

@@ -17,6 +17,10 @@ class UsageSettings:
     usage_interval_seconds: int = REPORT_INTERVAL_SECONDS
     usage_sample_seconds: int = 20
     usage_average_seconds: int = 300
+    kubelet_url: str | None = None
+    kubelet_token_file: Path | None = None
+    kubelet_ca_file: Path | None = None
+    kubelet_insecure_tls: bool = False
     prometheus_url: str | None = None
     prometheus_token_file: Path | None = None
     prometheus_node_cpu: str = f"sum without (cpu, mode) (rate({_BUSY}[2m]))"
@@ -27,6 +31,13 @@ class UsageSettings:
     prometheus_pod_memory: str = (
         f"sum by (namespace, pod) (container_memory_working_set_bytes{_OF_PODS})"
     )
+
+    @property
+    def source(self) -> str:
+        """An address says which source is meant."""
+        if self.usage_source != "auto":
+            return self.usage_source
+        return "prometheus" if self.prometheus_url else "kubelet" if self.kubelet_url else "auto"
 
     @property
     def samples_per_report(self) -> int:

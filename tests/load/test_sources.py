@@ -18,9 +18,11 @@ from berth_metrics_collector.reporter import Reporter
 from berth_metrics_collector.sampling import Sampler
 from berth_metrics_collector.scene import Scene
 from berth_metrics_collector.settings import UsageSettings
+from berth_metrics_collector.sources.addresses import Addresses
 from berth_metrics_collector.sources.kubelet import Kubelets
+from berth_metrics_collector.sources.kubelet_routes import Straight, ThroughApiServer
 from berth_metrics_collector.sources.metrics_api import API, MetricsApi
-from berth_metrics_collector.sources.prometheus import Prometheus, query_url
+from berth_metrics_collector.sources.prometheus import Prometheus
 from tests.builders import NOW, engine_with, read
 from tests.load.reports import at, configured, machine, running
 
@@ -40,6 +42,7 @@ class Stage(list):
 
     async def answer(self, request):
         reply = self.replies.get(request.query.get("query", request.path))
+        self.authorization = request.headers.get("Authorization")
         if reply is HANGS:
             await asyncio.Future()
         return web.json_response(reply, status=503 if reply is None else 200)
@@ -146,14 +149,16 @@ def summary(time, **cpu):
 async def test_a_kubelets_captured_summary(stage):
     stage.replies["/api/v1/nodes/a/proxy/stats/summary"] = CAPTURED
     wanted = {"a": {"default/guaranteed", "default/gone"}}
-    [(node, sample)] = [s async for s in Kubelets(stage.client, stage.metrics).samples(wanted)]
+    [(node, sample)] = [
+        s async for s in Kubelets(ThroughApiServer(stage.client), stage.metrics).samples(wanted)
+    ]
     assert (node, sample.time.isoformat()) == ("a", "2026-12-25T06:18:31+00:00")
     assert sample.usage == {"cpu": 36, "memory": 437190656}
     assert sample.pods == {"default/guaranteed": {"cpu": 0, "memory": 516096}}
 
 
 async def test_a_kubelets_counter_gives_the_rate_unless_it_falls(stage):
-    stage.collect(Kubelets(stage.client, stage.metrics))
+    stage.collect(Kubelets(ThroughApiServer(stage.client), stage.metrics))
     for seconds, total in ((0, 100), (400, 900), (420, 1), (800, 381)):
         reply = summary(at(seconds, stage.start), usageCoreNanoSeconds=total * 10**9)
         stage.replies["/api/v1/nodes/a/proxy/stats/summary"] = reply
@@ -163,7 +168,9 @@ async def test_a_kubelets_counter_gives_the_rate_unless_it_falls(stage):
 
 
 async def test_a_slow_kubelet_holds_up_no_other(stage):
-    stage.collect(Kubelets(stage.client, stage.metrics, timeout_seconds=2), machine("c"))
+    stage.collect(
+        Kubelets(ThroughApiServer(stage.client), stage.metrics, timeout_seconds=2), machine("c")
+    )
     good = summary(at(0, stage.start))
     bare = {"node": {"cpu": good["node"]["cpu"]}}
     for name, reply in {"a": HANGS, "b": good, "c": bare}.items():
@@ -175,6 +182,20 @@ async def test_a_slow_kubelet_holds_up_no_other(stage):
     )
 
 
+async def test_a_kubelet_is_reached_at_its_nodes_address(stage, tmp_path):
+    (tmp_path / "token").write_text("for-kubelets\n")
+    pattern = stage.url.replace("127.0.0.1", "{ip}")
+    settings = UsageSettings(kubelet_url=pattern, kubelet_token_file=tmp_path / "token")
+    route = Straight(settings, Addresses(stage.client, stage.metrics))
+    stage.collect(Kubelets(route, stage.metrics))
+    status = {"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}
+    stage.replies["/api/v1/nodes"] = {"items": [{"metadata": {"name": "a"}, "status": status}]}
+    stage.replies["/stats/summary"] = summary(at(0, stage.start))
+    await stage.sample()
+    assert (list(stage.logged), stage.metrics.skipped) == (["a"], {"unavailable": 1})
+    assert stage.authorization == "Bearer for-kubelets"
+
+
 def vector(*series):
     result = [{"metric": labels, "value": [1.0, value]} for labels, value in series]
     return {"status": "success", "data": {"resultType": "vector", "result": result}}
@@ -182,7 +203,7 @@ def vector(*series):
 
 async def test_prometheus_series_find_their_nodes_by_name_or_address(stage):
     settings = UsageSettings(prometheus_url=stage.url)
-    source = Prometheus(settings, stage.client, stage.metrics)
+    source = Prometheus(settings, Addresses(stage.client, stage.metrics), stage.metrics)
     stage.collect(source, machine("c"), stage.placed("new", 990))
     labels = {"node": "a"}, {"instance": "[fd00::2]:9100"}, {"instance": "c:9100"}, {"job": "x"}
     addressed = {"metadata": {"name": "b"}, "status": {"addresses": [{"address": "fd00::2"}]}}
@@ -202,7 +223,7 @@ async def test_prometheus_series_find_their_nodes_by_name_or_address(stage):
 
 def test_prometheus_needs_an_address():
     with pytest.raises(InputError, match="--prometheus-url"):
-        query_url(UsageSettings(prometheus_url="prometheus:9090"))
+        Prometheus(UsageSettings(prometheus_url="prometheus:9090"), None, None)
 
 
 def test_the_scene_follows_pods_between_nodes():

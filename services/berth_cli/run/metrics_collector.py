@@ -29,7 +29,7 @@ def _query_option(flag: str, default: str, meaning: str) -> Decorator[Any]:
     "--usage-source",
     type=click.Choice(SOURCES),
     default=UsageSettings.usage_source,
-    help="auto takes Prometheus if it has an address, else Koordinator, else metrics.k8s.io.",
+    help="auto takes the source whose URL is given, else Koordinator, else metrics.k8s.io.",
 )
 @option(
     "--usage-interval-seconds",
@@ -49,6 +49,14 @@ def _query_option(flag: str, default: str, meaning: str) -> Decorator[Any]:
     default=UsageSettings.usage_average_seconds,
     help="A report gives the mean over this long.",
 )
+@option(
+    "--kubelet-url",
+    metavar="URL",
+    help="Such as https://{ip}:10250, or with {node}. Without it: through the API server.",
+)
+@option("--kubelet-token-file", type=PATH, help="Without it: the pod's service account token.")
+@option("--kubelet-ca-file", type=PATH, help="Without it: the pod's cluster CA.")
+@option("--kubelet-insecure-tls", is_flag=True, help="Accept any certificate from a kubelet.")
 @option("--prometheus-url", metavar="URL", help="Prometheus, with any user and password.")
 @option("--prometheus-token-file", type=PATH, help="Holds a bearer token for Prometheus.")
 @_query_option("--prometheus-node-cpu", UsageSettings.prometheus_node_cpu, "Cores, by node.")

@@ -1,4 +1,4 @@
-"""Each kubelet's summary endpoint, reached through the API server."""
+"""Each kubelet's summary endpoint."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, field
 
 from berth.errors import InputError, UnavailableError
-from berth.kube.client import KubeClient
 from berth.model.quantity import AMOUNT_MAX, CPU, MEMORY, Resources, round_up
 from berth.objects.meta import Wire
 from berth.objects.usage import in_utc
 from berth_metrics_collector.metrics import Metrics
 from berth_metrics_collector.sampling import Wanted
+from berth_metrics_collector.sources.kubelet_routes import Straight, ThroughApiServer
 from berth_metrics_collector.sources.replies import decoded
 from berth_metrics_collector.window import Sample
 
@@ -69,15 +69,19 @@ class _Counter(NamedTuple):
 
 class Kubelets:
     def __init__(
-        self, client: KubeClient, metrics: Metrics, timeout_seconds: float = _TIMEOUT_SECONDS
+        self,
+        route: Straight | ThroughApiServer,
+        metrics: Metrics,
+        timeout_seconds: float = _TIMEOUT_SECONDS,
     ) -> None:
-        self._client, self._metrics, self._timeout_seconds = client, metrics, timeout_seconds
+        self._route, self._metrics, self._timeout_seconds = route, metrics, timeout_seconds
         self._counters: dict[str, _Counter] = {}
         self._asked: dict[str, int] = {}
         self._round = 0
 
     async def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
         """A round may be cut short, so those that have waited longest go first."""
+        await self._route.prepare(wanted)
         self._round += 1
         self._counters = {name: each for name, each in self._counters.items() if name in wanted}
         self._asked = {name: self._asked.get(name, 0) for name in wanted}
@@ -99,10 +103,9 @@ class Kubelets:
                 task.cancel()
 
     async def _fetch(self, node: str, titles: set[str]) -> Sample | None:
-        path = f"/api/v1/nodes/{node}/proxy/stats/summary"
         try:
             async with asyncio.timeout(self._timeout_seconds):
-                body = await self._client.get(path, {"only_cpu_and_memory": "true"})
+                body = await self._route.summary(node)
             return self._read(node, decoded(body, _Summary), titles)
         except UnavailableError as error:
             self._metrics.skip(node, "unavailable", str(error))

@@ -1,31 +1,27 @@
 """Instant queries to Prometheus, or to anything with its HTTP API."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from typing import Literal
 
-import aiohttp
-from msgspec import Struct, field
-from yarl import URL
+from msgspec import Struct
 
 from berth.errors import InputError, UnavailableError
-from berth.kube.client import KubeClient
 from berth.model.quantity import AMOUNT_MAX, CPU, MEMORY, Resources
-from berth.objects.meta import Wire, WireObject
+from berth.objects.meta import Wire
 from berth.runtime.settings import without_secrets
 from berth_metrics_collector.metrics import Metrics
 from berth_metrics_collector.sampling import Wanted
 from berth_metrics_collector.settings import UsageSettings
-from berth_metrics_collector.sources.replies import decoded, items_at
+from berth_metrics_collector.sources import http
+from berth_metrics_collector.sources.addresses import Addresses
+from berth_metrics_collector.sources.replies import decoded
 from berth_metrics_collector.window import Sample
 
 _NODE_LABELS = ("node", "nodename", "kubernetes_node", "instance")
 _UNITS = {CPU: 1000, MEMORY: 1}
-_TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
-_ADDRESSES_MAX_AGE_SECONDS = 300
 
 Labels = dict[str, str]
 
@@ -45,49 +41,27 @@ class _Answer(Struct):
     error: str = ""
 
 
-class _Address(Wire):
-    address: str = ""
-
-
-class _Status(Wire):
-    addresses: list[_Address] = []
-
-
-class _AddressedNode(WireObject):
-    status: _Status = field(default_factory=_Status)
-
-
-def query_url(settings: UsageSettings) -> URL:
-    try:
-        url = URL(settings.prometheus_url or "")
-    except ValueError:
-        url = URL()
-    if url.scheme not in ("http", "https") or not url.host:
-        raise InputError("--prometheus-url must be an address such as http://prometheus:9090")
-    if settings.prometheus_token_file and (url.user or url.password):
-        raise InputError("give Prometheus a password in --prometheus-url or a token, not both")
-    return url / "api/v1/query"
-
-
 class Prometheus:
-    def __init__(self, settings: UsageSettings, client: KubeClient, metrics: Metrics) -> None:
-        self._settings, self._client, self._metrics = settings, client, metrics
-        self._url = query_url(settings)
-        self._where = f"Prometheus at {without_secrets(settings.prometheus_url or '')}"
-        self._nodes_by_address: dict[str, str] = {}
-        self._addresses_due = 0.0
+    def __init__(self, settings: UsageSettings, addresses: Addresses, metrics: Metrics) -> None:
+        self._settings, self._addresses, self._metrics = settings, addresses, metrics
+        url = http.checked_url(
+            settings.prometheus_url, "--prometheus-url", "http://prometheus:9090"
+        )
+        if settings.prometheus_token_file and (url.user or url.password):
+            raise InputError("give Prometheus a password in --prometheus-url or a token, not both")
+        self._url = url / "api/v1/query"
+        self._where = f"Prometheus at {without_secrets(str(url))}"
 
     async def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
         settings, now = self._settings, datetime.now(UTC)
-        async with aiohttp.ClientSession(timeout=_TIMEOUT) as session:
-            series = {
-                CPU: await self._query(session, settings.prometheus_node_cpu),
-                MEMORY: await self._query(session, settings.prometheus_node_memory),
-            }
-            pods = await self._pods(session, set().union(*wanted.values()))
+        series = {
+            CPU: await self._query(settings.prometheus_node_cpu),
+            MEMORY: await self._query(settings.prometheus_node_memory),
+        }
+        pods = await self._pods(set().union(*wanted.values()))
         unplaced = [s for each in series.values() for s in each if not self._node(s.metric, wanted)]
         if unplaced:
-            await self._learn_addresses()
+            await self._addresses.refresh(wanted)
         nodes = self._figures(series, lambda labels: self._node(labels, wanted))
         for name in wanted:
             own = {title: pods[title] for title in wanted[name] if title in pods}
@@ -96,7 +70,7 @@ class Prometheus:
             what = f"the series of {labels.get('instance', 'no instance')}"
             self._metrics.skip(what, "no-node", f"none of {', '.join(_NODE_LABELS)} names a node")
 
-    async def _pods(self, session: aiohttp.ClientSession, titles: set[str]) -> dict[str, Resources]:
+    async def _pods(self, titles: set[str]) -> dict[str, Resources]:
         """Nodes are worth reporting without them."""
 
         def pod(labels: Labels) -> str | None:
@@ -106,7 +80,7 @@ class Prometheus:
         settings = self._settings
         queries = {CPU: settings.prometheus_pod_cpu, MEMORY: settings.prometheus_pod_memory}
         try:
-            series = {n: await self._query(session, q) for n, q in queries.items() if q and titles}
+            series = {n: await self._query(q) for n, q in queries.items() if q and titles}
         except UnavailableError as error:
             self._metrics.skip("pod usage", "unavailable", str(error))
             return {}
@@ -130,36 +104,14 @@ class Prometheus:
     def _node(self, labels: Labels, wanted: Wanted) -> str | None:
         for value in filter(None, map(labels.get, _NODE_LABELS)):
             for host in (value, value.rpartition(":")[0].strip("[]")):
-                name = host if host in wanted else self._nodes_by_address.get(host)
+                name = host if host in wanted else self._addresses.node_at.get(host)
                 if name in wanted:
                     return name
         return None
 
-    async def _learn_addresses(self) -> None:
-        """The log holds no addresses, and listing nodes is costly, so this is rare."""
-        if time.monotonic() < self._addresses_due:
-            return
-        try:
-            items = await items_at(self._client, "/api/v1/nodes", resourceVersion="0")
-            nodes = [decoded(item, _AddressedNode) for item in items]
-        except (UnavailableError, InputError) as error:
-            self._metrics.skip("node addresses", "unavailable", str(error))
-            return
-        self._addresses_due = time.monotonic() + _ADDRESSES_MAX_AGE_SECONDS
-        self._nodes_by_address = {
-            each.address: node.metadata.name for node in nodes for each in node.status.addresses
-        }
-
-    async def _query(self, session: aiohttp.ClientSession, query: str) -> list[_Series]:
-        try:
-            async with session.get(
-                self._url.update_query(query=query), headers=self._headers(), allow_redirects=False
-            ) as response:
-                status, body = response.status, await response.read()
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            # The error's own text can hold the address with its password.
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise UnavailableError(f"cannot reach {self._where}: {cause}") from error
+    async def _query(self, query: str) -> list[_Series]:
+        url = self._url.update_query(query=query)
+        status, body = await http.get(url, self._where, self._settings.prometheus_token_file)
         try:
             answer = decoded(body, _Answer)
         except InputError as error:
@@ -167,15 +119,6 @@ class Prometheus:
         if answer.data is None:
             raise UnavailableError(f"{self._where} answered {query} with {status}: {answer.error}")
         return answer.data.result
-
-    def _headers(self) -> dict[str, str]:
-        """Read for each query, since a projected token is replaced now and then."""
-        if (path := self._settings.prometheus_token_file) is None:
-            return {}
-        try:
-            return {"Authorization": f"Bearer {path.read_text().strip()}"}
-        except OSError as error:
-            raise UnavailableError(f"cannot read {path}: {error.strerror}") from error
 
 
 def _amount(resource: str, text: str) -> int | None:

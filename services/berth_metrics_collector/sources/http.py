@@ -1,0 +1,48 @@
+"""Requests to a source that is not behind the API server."""
+
+import ssl
+from pathlib import Path
+
+import aiohttp
+from yarl import URL
+
+from berth.errors import InputError, UnavailableError
+
+_TIMEOUT = aiohttp.ClientTimeout(total=15, sock_connect=5)
+
+
+def checked_url(text: str | None, flag: str, example: str) -> URL:
+    try:
+        url = URL(text or "")
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InputError(f"{flag} must be an address such as {example}")
+    return url
+
+
+async def get(
+    url: URL, where: str, token_file: Path | None, tls: ssl.SSLContext | bool = True
+) -> tuple[int, bytes]:
+    """The status and the body. Samples are too far apart to keep a connection for."""
+    headers = _authorization(token_file) if token_file else {}
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=_TIMEOUT) as session,
+            session.get(url, headers=headers, ssl=tls, allow_redirects=False) as response,
+        ):
+            return response.status, await response.read()
+    except aiohttp.ClientConnectorCertificateError as error:
+        raise UnavailableError(f"the certificate of {where} is not trusted") from error
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        # The error's own text can hold the address with its password.
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise UnavailableError(f"cannot reach {where}: {cause}") from error
+
+
+def _authorization(token_file: Path) -> dict[str, str]:
+    """Read each time, since a projected token is replaced now and then."""
+    try:
+        return {"Authorization": f"Bearer {token_file.read_text(errors='replace').strip()}"}
+    except OSError as error:
+        raise UnavailableError(f"cannot read {token_file}: {error.strerror}") from error
