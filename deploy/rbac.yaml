@@ -113,14 +113,14 @@ rules:
     resources: [pods]
     verbs: [list, watch]
 ---
-# For metrics-collector with --usage-source kubelet only: it reaches the kubelets' whole API.
+# For metrics-collector with --kubelet-url.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: berth-kubelet-reader
 rules:
   - apiGroups: [""]
-    resources: [nodes/proxy]
+    resources: [nodes/stats]
     verbs: [get]
 ---
 # For topology-updater's node role.

@@ -16,7 +16,10 @@ def nats_server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def postgres_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("postgres")
-    with Postgres(folder) as server:
+    server = Postgres(folder)
+    # No test cuts the power, and syncing each test's database would take most of the time.
+    (folder / "data" / "postgresql.auto.conf").write_text("fsync = off\n")
+    with server:
         yield server
     shutil.rmtree(folder / "data")
 

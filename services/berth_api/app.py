@@ -9,7 +9,19 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
-from berth_api import cluster, decisions, events, feeds, page, past, probes, questions, report
+from berth_api import (
+    cluster,
+    decisions,
+    events,
+    feeds,
+    page,
+    past,
+    probes,
+    questions,
+    report,
+    system,
+    vms,
+)
 from berth_api.access.callers import Callers
 from berth_api.backend import Backend
 from berth_api.limits import BoundedBodies
@@ -29,6 +41,8 @@ def create_app(backend: Backend, callers: Callers) -> Litestar:
             *probes.ROUTES,
             *questions.ROUTES,
             *report.ROUTES,
+            *system.ROUTES,
+            *vms.ROUTES,
             openapi,
         ],
         dependencies={

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -50,7 +51,15 @@ class Backend:
     def feed_stream(self) -> FeedStream:
         if self._bus is None:
             raise UnavailableError("; ".join(self._health.waits))
-        return FeedStream(self._bus, self._settings.feed_max_age_seconds)
+        return FeedStream(
+            self._bus, self._settings.feed_max_age_seconds, self._settings.nats_replicas
+        )
+
+    def nats_version(self) -> str | None:
+        if self._bus is None or not self._bus.nats.is_connected:
+            return None
+        found = self._bus.nats.connected_server_version
+        return f"{found.major}.{found.minor}.{found.patch}"
 
     async def recent_ordinal(self) -> int:
         """The last ordinal as of a moment ago. All open event streams share one query."""
@@ -60,9 +69,9 @@ class Backend:
                 self._polled_at = time.monotonic()
             return self._polled_ordinal
 
-    async def waiting_for(self) -> list[str]:
+    async def waiting_for(self, also: Sequence[str] = ()) -> list[str]:
         """Empty when the whole system is able to decide."""
-        postgres, others = await asyncio.gather(self._postgres_waits(), self._bus_waits())
+        postgres, others = await asyncio.gather(self._postgres_waits(), self._bus_waits(also))
         return postgres + others
 
     async def _postgres_waits(self) -> list[str]:
@@ -74,9 +83,9 @@ class Backend:
             return [f"api: {self.database.where}: timed out"]
         return []
 
-    async def _bus_waits(self) -> list[str]:
+    async def _bus_waits(self, also: Sequence[str]) -> list[str]:
         if self._bus is None or self._health.waits:
             return [f"api: {wait}" for wait in self._health.waits]
         writers = [] if self._settings.observe else ["binder"]
-        services = ["node-watcher", "scheduling-core", *writers, "recorder"]
+        services = ["node-watcher", "scheduling-core", *writers, "recorder", *also]
         return await ask_status(self._bus, services)

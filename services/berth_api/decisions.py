@@ -30,7 +30,7 @@ async def list_decisions(
     """Stored decisions, newest first."""
     check_query(request, "limit", "cursor")
     items, next_cursor = await read_page(backend.database, wanted, limit, cursor or None)
-    return Page([_decode(item) for item in items], next_cursor)
+    return Page([decode_stored(item) for item in items], next_cursor)
 
 
 @get("/v1/decisions/{id:str}")
@@ -47,10 +47,10 @@ async def find_decision(backend: Backend, id: str) -> StoredDecision:
     stored = await read_decision(backend.database, canonical)
     if stored is None:
         raise NotFoundException(f"there is no decision with the id {canonical}")
-    return _decode(stored)
+    return decode_stored(stored)
 
 
-def _decode(stored: Stored) -> StoredDecision:
+def decode_stored(stored: Stored) -> StoredDecision:
     decision = msgspec.json.decode(stored.document, type=Decision)
     return StoredDecision(**msgspec.structs.asdict(decision), bind=stored.bind)
 

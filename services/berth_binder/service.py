@@ -16,6 +16,7 @@ from berth.events.types import BinderStarted, encode_events
 from berth.extenders.tls import TlsSource
 from berth.extenders.transport import Transport
 from berth.kube.client import KubeClient
+from berth.kube.rights import BIND, require
 from berth.runtime.health import Health
 from berth.runtime.retry import together, until_available
 from berth.runtime.settings import Settings
@@ -40,7 +41,7 @@ async def _term(
     client: KubeClient, transport: Transport, health: Health, log: Log, election: Election
 ) -> NoReturn:
     # Before standing, so that a replica cut off from Kubernetes leaves the lease to the other.
-    await until_available(client.check, health, "kubernetes")
+    await until_available(partial(require, client, BIND), health, "kubernetes")
     ledger, reader = await election.keep_ledger()
     appender = await Appender.open(log, "binds")
     await appender.append([BinderStarted()])
@@ -68,4 +69,4 @@ async def _notice_recovery(client: KubeClient, health: Health) -> NoReturn:
     while True:
         await asyncio.sleep(_CHECK_INTERVAL_SECONDS)
         if health.waits:
-            await until_available(client.check, health, "kubernetes")
+            await until_available(partial(require, client, BIND), health, "kubernetes")

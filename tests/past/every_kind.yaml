@@ -247,7 +247,7 @@ apiVersion: topology.node.k8s.io/v1alpha2
 kind: NodeResourceTopology
 metadata:
   name: two-sockets
-  creationTimestamp: "2026-01-01T00:00:00Z"
+  managedFields: [{time: "2026-01-01T00:00:00Z"}]
   annotations: {berth.dev/pod-zones: '{"default/a":{"node-0":{"cpu":"4"}},"kube-system/b":{}}'}
 attributes:
 - {name: topologyManagerPolicy, value: restricted}

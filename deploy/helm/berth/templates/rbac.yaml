@@ -1,0 +1,36 @@
+{{- $name := include "berth.name" . }}
+{{- $rights := include "berth.rights" . | fromYaml }}
+{{- range $component, $rules := $rights }}
+{{- $me := list $ $component }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "berth.namespaced" $me | nindent 2 }}
+{{- /* The core and the binder read their credentials as they start, whatever they may do. */}}
+automountServiceAccountToken: {{ ne $component "recorder" }}
+{{- if $rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.metadata" $me | nindent 2 }}
+rules: {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "berth.metadata" $me | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-{{ $component }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}-{{ $component }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- end }}
+---
+# For the api's callers: everything that changes nothing, in every namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.metadata" (list . "reader") | nindent 2 }}
+rules: [{apiGroups: [berth.dev], resources: [history], verbs: [get]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.metadata" (list . "feed-editor") | nindent 2 }}
+rules: [{apiGroups: [berth.dev], resources: [feeds], verbs: [create, delete]}]

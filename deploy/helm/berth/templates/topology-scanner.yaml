@@ -1,0 +1,45 @@
+{{- if .Values.topologyScanner.enabled }}
+{{- $own := .Values.topologyScanner }}
+{{- $me := list . "topology-scanner" }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "berth.namespaced" $me | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "berth.selector" $me | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "berth.selector" $me | nindent 8 }}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8420"}
+    spec:
+      {{- include "berth.pod" $me | nindent 6 }}
+      nodeSelector: {{ toJson $own.nodeSelector }}
+      tolerations: [{operator: Exists}]
+      serviceAccountName: {{ include "berth.name" . }}-topology-scanner
+      {{- /* The kubelet's socket and state files are root's alone. It gets no capability. */}}
+      securityContext: {runAsUser: 0, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: topology-scanner
+          {{- include "berth.image" . | nindent 10 }}
+          args: [run, topology-updater, --role, node]
+          env:
+            - {name: BERTH_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- $env := dict "BERTH_KUBELET_DIR" "/host/kubelet" "BERTH_SYSFS" "/host/sys" }}
+            {{- include "berth.env" (mergeOverwrite $env .Values.env $own.env) | trim | nindent 12 }}
+          ports: [{name: http, containerPort: 8420}]
+          {{- include "berth.probes" "port: http" | nindent 10 }}
+          readinessProbe:
+            httpGet: {port: http, path: /readyz}
+          resources: {{ toJson $own.resources }}
+          securityContext: {{ include "berth.confined" . }}
+          volumeMounts:
+            - {name: kubelet, mountPath: /host/kubelet, readOnly: true}
+            {{- /* Hides the pods' volumes, which hold their Secrets. */}}
+            - {name: nothing, mountPath: /host/kubelet/pods, readOnly: true}
+            - {name: nothing, mountPath: /host/kubelet/pki, readOnly: true}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+      volumes:
+        - {name: kubelet, hostPath: {path: {{ quote $own.kubeletDir }}, type: Directory}}
+        - {name: sys, hostPath: {path: /sys, type: Directory}}
+        - {name: nothing, emptyDir: {}}
+{{- end }}

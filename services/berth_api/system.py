@@ -1,0 +1,45 @@
+"""/v1/system: what `berth doctor` asks."""
+
+from contextlib import suppress
+from importlib.metadata import version
+
+from litestar import get
+from litestar.di import NamedDependency
+from msgspec import Struct
+
+from berth.errors import UnavailableError
+from berth.past.source import DecisionFilter
+from berth.store.history import read_page
+from berth.store.version import server_version
+from berth_api.backend import Backend
+from berth_api.decisions import decode_stored
+from berth_api.parameters import check_only
+from berth_api.workers import AnyRequest
+
+_REPORTERS = ("topology-updater", "metrics-collector")
+
+
+class System(Struct):
+    version: str
+    waiting_for: list[str]
+    servers: dict[str, str]
+    """The versions of `nats` and `postgres`, if they can be reached."""
+    notes: list[str]
+    """Those of the latest decision."""
+
+
+@get("/v1/system")
+async def get_system(request: AnyRequest, backend: NamedDependency[Backend]) -> System:
+    """Versions, and what each service waits for, those that scheduling can do without included."""
+    check_only(request)
+    system = System(version("kube-berth"), await backend.waiting_for(_REPORTERS), {}, [])
+    if nats := backend.nats_version():
+        system.servers["nats"] = nats
+    with suppress(UnavailableError):
+        latest, _ = await read_page(backend.database, DecisionFilter(), 1, None)
+        system.notes = [note for item in latest for note in decode_stored(item).notes]
+        system.servers["postgres"] = await server_version(backend.database)
+    return system
+
+
+ROUTES = (get_system,)

@@ -1,0 +1,1 @@
+"""What `berth doctor` checks, one subject a module."""

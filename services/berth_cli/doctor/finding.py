@@ -1,0 +1,33 @@
+"""What a check says."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+_NAMES_SHOWN = 3
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+    fix: str | None = None
+
+
+def ok(check: str, message: str) -> Finding:
+    return Finding(check, "ok", message)
+
+
+def warning(check: str, message: str, fix: str) -> Finding:
+    return Finding(check, "warning", message, fix)
+
+
+def problem(check: str, message: str, fix: str) -> Finding:
+    return Finding(check, "problem", message, fix)
+
+
+def some_of(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    rest = len(ordered) - _NAMES_SHOWN
+    return ", ".join(ordered[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")

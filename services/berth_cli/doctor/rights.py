@@ -1,0 +1,75 @@
+"""Whether the Helm chart's service accounts, or else the caller, may do what Berth must."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from berth.kube.client import KubeClient
+from berth.kube.rights import BIND, Right, may
+from berth.objects.kinds import Kind, kinds_on
+from berth.objects.meta import WireObject
+from berth_cli.doctor.finding import Finding, ok, problem
+from berth_cli.doctor.listing import items
+
+_COMPONENT = "app.kubernetes.io/component"
+
+
+def _to_follow(kinds: list[Kind]) -> list[Right]:
+    return [
+        Right(verb, kind.resource, kind.api_version.rpartition("/")[0], *(kind.only or ()))
+        for kind in kinds
+        for verb in ("list", "watch")
+    ]
+
+
+_NEEDS = {
+    "node-watcher": _to_follow(kinds_on("cluster")),
+    "topology-updater": _to_follow(kinds_on("topology")),
+    "binder": [
+        BIND,
+        Right("patch", "pods/status"),
+        Right("create", "events", "events.k8s.io"),
+        *(Right(verb, "pods") for verb in ("get", "delete")),
+        *(
+            Right(verb, resource)
+            for verb in ("get", "patch")
+            for resource in ("persistentvolumes", "persistentvolumeclaims")
+        ),
+    ],
+}
+
+
+async def check_rights(kube: KubeClient, *, observe: bool) -> AsyncIterator[Finding]:
+    accounts = await _chart_accounts(kube) or [
+        (service, None) for service in _NEEDS if not (observe and service == "binder")
+    ]
+    for service, user in accounts:
+        needs = _NEEDS[service]
+        verdicts = await asyncio.gather(*(may(kube, right, user) for right in needs))
+        who = f"{service}, as {user or 'you'},"
+        if missing := [str(right) for right, held in zip(needs, verdicts, strict=True) if not held]:
+            fix = (
+                "Run `helm upgrade`, which restores its role and binding."
+                if user
+                else "Apply deploy/rbac.yaml, and bind berth-observer and berth-scheduler."
+            )
+            yield problem("rights", f"{who} may not {', '.join(missing)}", fix)
+        else:
+            yield ok("rights", f"{who} has what it needs")
+
+
+async def _chart_accounts(kube: KubeClient) -> list[tuple[str, str | None]]:
+    if not await may(kube, Right("list", "serviceaccounts")):
+        return []
+    labelled = {
+        "labelSelector": f"app.kubernetes.io/name=berth,{_COMPONENT} in ({','.join(_NEEDS)})"
+    }
+    found = [
+        msgspec.json.decode(item, type=WireObject).metadata
+        async for item in items(kube, "/api/v1/serviceaccounts", labelled)
+    ]
+    return [
+        (each.labels[_COMPONENT], f"system:serviceaccount:{each.namespace}:{each.name}")
+        for each in found
+    ]

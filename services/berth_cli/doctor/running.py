@@ -1,0 +1,81 @@
+"""Berth itself, as its api tells of it."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from msgspec import Struct
+
+from berth.errors import BerthError, InputError
+from berth.store.pending import Pending, PendingGroup
+from berth_cli.doctor.finding import Finding, ok, problem, some_of, warning
+from berth_cli.remote import Remote
+
+_FIX_BY_SYMPTOM = {
+    "does not answer": "Start that service, and read its log if it is running.",
+    "forbidden": "Grant its service account that right; deploy/rbac.yaml lists them.",
+    "is full": "Bring the recorder and Postgres back, so that the log is trimmed.",
+    "Postgres": "Start Postgres, or correct BERTH_DATABASE_URL.",
+    "NATS": "Start NATS, or correct BERTH_NATS_URL.",
+}
+
+
+class _System(Struct):
+    version: str
+    waiting_for: list[str]
+    servers: dict[str, str]
+    notes: list[str]
+
+
+def check_berth(server: str) -> Iterator[Finding]:
+    remote = Remote(server)
+    try:
+        system = remote.ask("/v1/system", _System)
+    except BerthError as error:
+        fix = (
+            "Check --server, and give a token that may read the history."
+            if isinstance(error, InputError)
+            else "Start Berth, or name its api with --server. In a cluster, port-forward to it."
+        )
+        yield problem("api", str(error), fix)
+        return
+    yield ok("api", f"Berth {system.version} answers at {server}")
+    if system.version != (own := version("kube-berth")):
+        yield warning("api", f"this command is {own}", f"Install version {system.version}.")
+    yield from _servers(system.servers)
+    for wait in system.waiting_for:
+        fixes = (fix for symptom, fix in _FIX_BY_SYMPTOM.items() if symptom in wait)
+        yield problem("services", wait, next(fixes, "Read that service's log, if this lasts."))
+    if not system.waiting_for:
+        yield ok("services", "every service is ready")
+    for note in system.notes:
+        yield warning("decisions", note, "See the usage finding, and metrics-collector's log.")
+    if "postgres" in system.servers:
+        yield from _waiting(remote.ask("/v1/pending", Pending))
+
+
+def _servers(versions: dict[str, str]) -> Iterator[Finding]:
+    if postgres := versions.get("postgres"):
+        yield ok("postgres", f"version {postgres}")
+    if nats := versions.get("nats"):
+        if nats.startswith("2.9."):
+            message = f"version {nats} may lose the last minute's appends in a power cut"
+            yield warning("nats", message, "Run 2.10.23 or newer, with sync_interval: always.")
+        elif nats in ("2.10.20", "2.10.21", "2.10.22"):
+            message = f"version {nats} can erase a stream when it crashes"
+            yield problem("nats", message, "Run 2.10.23 or newer.")
+        else:
+            yield ok("nats", f"version {nats}")
+
+
+def _waiting(pending: Pending) -> Iterator[Finding]:
+    stuck = [group for group in pending.groups if group.state in ("unschedulable", "error")]
+    yield from map(_stuck, stuck)
+    if not stuck:
+        yield ok("waiting pods", "Berth has refused none")
+
+
+def _stuck(group: PendingGroup) -> Finding:
+    names = [str(each.pod) for each in group.pods]
+    message = f"{group.count} ({some_of(names[:3])}): {'; '.join(group.causes)}"
+    found = problem if group.state == "error" else warning
+    return found("waiting pods", message, f"`berth why {names[0]}` says what would let it in.")
