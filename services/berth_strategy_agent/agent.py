@@ -19,7 +19,7 @@ from berth_strategy_agent.pods import NodePods
 from berth_strategy_agent.resolving import PriorityType, resolve
 from berth_strategy_agent.strategies import Strategies
 
-RESCAN_SECONDS = 2
+RESCAN_SECONDS = 3
 TRUST_SECONDS = 4
 IDLE_SECONDS = 60
 

@@ -16,7 +16,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from berth_cli.local.child import die_with_parent
+import psutil
+
 from berth_strategy_agent.processes import scan
 from tests.builders import PODS, pod
 from tests.rig import ApiServer
@@ -39,11 +40,11 @@ def fill(proc, uids, pids, cgroup_v1):
 
 
 def sleepers(count, stack):
-    tied = die_with_parent()
-    for _ in range(count):
-        child = stack.enter_context(subprocess.Popen(["sleep", "3600"], preexec_fn=tied))
-        stack.callback(child.kill)
-        yield child.pid
+    """Each waits on one pipe, so all end when this process closes it, or dies."""
+    script = f"exec 3<&0; for _ in $(seq {count}); do read -r _ <&3 & echo $!; done; wait"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    shell = stack.enter_context(subprocess.Popen(["sh", "-c", script], **pipes))
+    return [int(shell.stdout.readline()) for _ in range(count)]
 
 
 def link_to_kernel(proc, pids):
@@ -53,13 +54,12 @@ def link_to_kernel(proc, pids):
             link.symlink_to(f"/proc/{pid}/{name}")
 
 
-def measure(client, port, strategies):
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-
-    def save():
-        assert client.call("POST", STRATEGIES, {"strategies": strategies})[0] == 200
+def measure(client, agent, strategies):
+    connection = http.client.HTTPConnection("127.0.0.1", agent.port)
 
     def poll(hit):
+        if hit == "false":
+            assert client.call("POST", STRATEGIES, {"strategies": strategies})[0] == 200
         started = time.perf_counter()
         connection.request("GET", STRATEGIES, headers={"Authorization": f"Bearer {client.token}"})
         response = connection.getresponse()
@@ -68,14 +68,18 @@ def measure(client, port, strategies):
         assert response.getheader("X-Cache-Hit") == hit, body
         return seconds, body
 
-    scans = []
-    for _ in range(SCANS):
-        save()
-        seconds, body = poll("false")
-        scans.append(seconds)
+    def cpu_seconds():
+        return sum(psutil.Process(agent.process.pid).cpu_times()[:2])
+
+    _, body = poll("false")
     print(f"an answer has {len(json.loads(body)['scheduling'])} entries, {len(body)} bytes")
-    report("full scan and poll", scans)
-    report("cached poll", [poll("true")[0] for _ in range(POLLS)])
+    for what, hit, count in (
+        ("full scan and poll", "false", SCANS),
+        ("cached poll", "true", POLLS),
+    ):
+        before = cpu_seconds()
+        report(what, [poll(hit)[0] for _ in range(count)])
+        print(f"  the agent's CPU time: {(cpu_seconds() - before) / count * 1000:.2f} ms each")
 
 
 def report(what, seconds):
@@ -105,7 +109,7 @@ def main():
         )
         uids = [each["metadata"]["uid"] for each in server.client.create_many(PODS, manifests)]
         count, proc = given.processes, FakeProc(folder / "proc")
-        pids = list(sleepers(count, stack) if given.real else range(1000, 1000 + count))
+        pids = sleepers(count, stack) if given.real else range(1000, 1000 + count)
         fill(proc, uids, pids, given.cgroup_v1)
         if given.real:
             link_to_kernel(proc, pids)
@@ -118,7 +122,7 @@ def main():
         agent.wait_ready()
         print(f"{given.pods} pods, {count} processes, {APPS} strategies")
         client = Gthulhu060(agent.port, folder / "agent" / "public-key.pem")
-        measure(client, agent.port, [strategy("^[a-z]+", app=f"a{app}") for app in range(APPS)])
+        measure(client, agent, [strategy("^[a-z]+", app=f"a{app}") for app in range(APPS)])
         if given.real:
             report("the kernel's cgroup files alone", [kernel_scan_seconds() for _ in range(SCANS)])
 

@@ -43,7 +43,7 @@ def no_config_map(kube):
 @pytest.fixture
 def berth(api_server):
     def run(*arguments, status=0, text=None):
-        variables = {"BERTH_KUBECONFIG": str(api_server.kubeconfig)}
+        variables = {"BERTH_KUBECONFIG": str(api_server.kubeconfig), "BERTH_TOKEN": "for-the-api"}
         command = ["strategy", *map(str, arguments)]
         result = CliRunner().invoke(main, command, text, variables, catch_exceptions=False)
         assert status is None or result.exit_code == status, result.output
@@ -166,6 +166,7 @@ def test_an_agent_follows_processes_pods_and_the_config_map_and_survives_a_resta
         lines = berth(*show, "-o", "json").stdout.splitlines()
         assert [each["pid"] for each in json.loads(lines[1])["processes"]] == [12, 20]
         assert "private key" in berth(*show[:-1], key.with_name("private-key.pem"), status=2).stderr
+        assert "PEM; check --agent and --public-key" in berth(*show[:-1], EXAMPLE, status=2).stderr
 
         kube.delete(f"{PODS}/near")
         wait_for_pids(client, 20, 99)

@@ -86,7 +86,9 @@ PIECES = ["0::", ":", "/", "/../", "\n", "kubepods", "pod", UID, HASH, ".slice",
 
 @FUZZ
 @given(
-    st.lists(st.sampled_from([*PIECES, f"/kubepods/pod{UID}"]) | st.text(MARKS, max_size=3)).map("".join)
+    st.lists(st.sampled_from([*PIECES, f"/kubepods/pod{UID}"]) | st.text(MARKS, max_size=3)).map(
+        "".join
+    )
 )
 def test_a_garbled_cgroup_file_gives_nothing_or_what_it_holds(text):
     if place := place_of(text):

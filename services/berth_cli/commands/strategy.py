@@ -15,7 +15,7 @@ from berth.files.text import decode, read_text
 from berth.model.strategy import ConfigMap, Strategy
 from berth_cli.decision_filters import time_flag
 from berth_cli.notes import tell
-from berth_cli.options import option, output_option, server_option
+from berth_cli.options import EXIT_NO, option, output_option, server_option
 from berth_cli.remote import Remote
 from berth_cli.run.common import PATH, kubeconfig_option
 
@@ -101,19 +101,12 @@ def show(agent: str, public_key: Path | None, output: str) -> None:
     """
     from berth_cli.strategy_report import print_matches
     from berth_strategy_agent.matches import MATCHES_PATH, Matches
-    from berth_strategy_agent.tokens import TOKEN_PATH, Issued
 
-    transport = Transport(agent)
-    asked = msgspec.json.encode({"public_key": _public_key(public_key)})
-    with transport.open(
-        "POST", TOKEN_PATH, {}, {"Content-Type": "application/json"}, asked
-    ) as reply:
-        token = msgspec.json.decode(reply.read(), type=Issued).token
-    with transport.open("GET", MATCHES_PATH, {}, {"Authorization": f"Bearer {token}"}) as reply:
-        matches = msgspec.json.decode(reply.read(), type=Matches)
+    token = _token(agent, _public_key(public_key))
+    matches = Transport(agent, token=token).ask("GET", MATCHES_PATH, Matches)
     print_matches(matches, output)
     if not any(matched.processes for matched in matches.strategies):
-        sys.exit(1)
+        sys.exit(EXIT_NO)
 
 
 def _read(file: str) -> tuple[Strategy, ...]:
@@ -138,6 +131,20 @@ def _held_at(server: str, at: datetime) -> tuple[Strategy, ...]:
                 tell([f"the ConfigMap was invalid then, so the last good one held: {fault}"])
             return read_config_map(msgspec.convert(item, WireConfigMap)).strategies
     return ()
+
+
+def _token(agent: str, public_key: str) -> str:
+    from berth_strategy_agent.tokens import TOKEN_PATH, Issued
+
+    # Given no token, it would send BERTH_TOKEN, which is for the api alone.
+    transport = Transport(agent, token="none")
+    asked = msgspec.json.encode({"public_key": public_key})
+    try:
+        with transport.open("POST", TOKEN_PATH, {}, body=asked) as reply:
+            return msgspec.json.decode(reply.read(), type=Issued).token
+    except InputError as error:
+        cause = str(error).partition(";")[0]  # What follows is advice on the api's tokens.
+        raise InputError(f"{cause}; check --agent and --public-key") from error
 
 
 def _public_key(path: Path | None) -> str:
