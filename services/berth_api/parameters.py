@@ -1,7 +1,8 @@
-"""The query parameters that choose decisions."""
+"""The query parameters that choose decisions, and the checks that Litestar leaves out."""
 
 from typing import Annotated, Any, get_args
 
+import msgspec
 from litestar import Request
 from litestar.params import FromQuery, QueryParameter
 
@@ -46,3 +47,11 @@ def check_only(request: Request[Any, Any, Any], *known: str) -> None:
             raise InputError(f"{name}: it is given more than once")
         if "\0" in values[0]:
             raise InputError(f"{name}: it holds a NUL character")
+
+
+async def check_body(request: Request[Any, Any, Any], form: object) -> None:
+    """Litestar converts loosely, so it would take the string "NaN" for a number."""
+    try:
+        msgspec.json.decode(await request.body() or b"null", type=form)
+    except msgspec.DecodeError as error:
+        raise InputError(f"the request's body: {error}") from error

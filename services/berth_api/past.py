@@ -4,7 +4,7 @@ from typing import Annotated
 
 from litestar import get, post
 from litestar.di import NamedDependency
-from litestar.params import QueryParameter
+from litestar.params import JSONBody, QueryParameter
 from litestar.response import Stream
 from msgspec import Struct
 
@@ -16,7 +16,7 @@ from berth.past.replay import replay
 from berth.past.snapshot import snapshot
 from berth.past.source import DecisionFilter
 from berth_api.backend import Backend
-from berth_api.parameters import TIME_FORMS, check_only, check_query
+from berth_api.parameters import TIME_FORMS, check_body, check_only, check_query
 from berth_api.workers import JSON_LINES, AnyRequest
 
 _BYTES = "application/octet-stream"
@@ -34,10 +34,11 @@ async def replay_decisions(
     request: AnyRequest,
     backend: NamedDependency[Backend],
     wanted: NamedDependency[DecisionFilter],
-    data: ReplayRequest | None = None,
+    data: JSONBody[ReplayRequest | None] = None,
 ) -> Stream:
     """Recompute stored decisions. The items are what differs, then a summary. Changes nothing."""
     check_query(request)
+    await check_body(request, ReplayRequest | None)
     return await backend.workers.stream(request, replay, wanted, data and data.config)
 
 

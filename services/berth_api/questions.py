@@ -5,7 +5,7 @@ from typing import Annotated
 
 from litestar import Response, get, post
 from litestar.di import NamedDependency
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
 from berth.client.times import parse_time
@@ -16,7 +16,7 @@ from berth.questions.why import why, why_decided
 from berth.whatif.answer import Fit
 from berth_api.backend import Backend
 from berth_api.decisions import find_decision
-from berth_api.parameters import TIME_FORMS, check_only
+from berth_api.parameters import TIME_FORMS, check_body, check_only
 from berth_api.workers import JSON_LINES, AnyRequest
 
 At = Annotated[str | None, QueryParameter(description=f"By default, now. {TIME_FORMS}")]
@@ -48,19 +48,27 @@ async def explain_pod(
 
 @post("/v1/fit", status_code=200)
 async def try_fit(
-    request: AnyRequest, backend: NamedDependency[Backend], data: FitRequest, at: At = None
+    request: AnyRequest,
+    backend: NamedDependency[Backend],
+    data: JSONBody[FitRequest],
+    at: At = None,
 ) -> Response[Fit]:
     """Whether some objects' pods would fit, and how many more replicas would."""
     check_only(request, "at")
+    await check_body(request, FitRequest)
     return await backend.workers.answer(request, what_if.fit, data, _time(at))
 
 
 @post("/v1/drain", media_type=JSON_LINES, status_code=200)
 async def try_drain(
-    request: AnyRequest, backend: NamedDependency[Backend], data: DrainRequest, at: At = None
+    request: AnyRequest,
+    backend: NamedDependency[Backend],
+    data: JSONBody[DrainRequest],
+    at: At = None,
 ) -> Stream:
     """Where the pods of some nodes would go. A long job, with the answer as its one item."""
     check_only(request, "at")
+    await check_body(request, DrainRequest)
     return await backend.workers.stream(request, what_if.drain, data, _time(at))
 
 

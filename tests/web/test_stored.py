@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from berth.events.types import Changed, Removed
 from berth.model.decision import PodRef
 from berth.model.node import Node
+from berth.model.pod import KubeletRejection
 from tests.builders import ZONE
 from tests.recorder.rig import decided, finished, pod, serving_api, sql
 from tests.web.markup import MARKUP, expect_as_text
@@ -138,6 +139,20 @@ def test_a_time_in_a_gap_is_flagged(page, history):
 def test_a_preemption_names_its_node_and_victims(page):
     page.goto("/#/history?pod=urgent")
     expect(page.locator("tbody")).to_contain_text("Making room on n1, by evicting shop/victim")
+
+
+def test_notes_and_a_kubelets_rejection_are_shown(page, history):
+    made = decided("pinned", namespace="notes")
+    made = replace(made, decision=replace(made.decision, notes=("Usage is stale.", MARKUP)))
+    record(history, made, finished(made))
+    page.goto("/#/?namespace=notes")
+    rows = page.locator("tbody tr")
+    expect(rows).to_contain_text("Usage is stale.")
+    expect_as_text(rows)
+    rejection = KubeletRejection("OutOfcpu", "no room", made.decision.id)
+    record(history, Changed(pod("pinned", "notes", node="n1", phase="Failed", rejected=rejection)))
+    expect(rows.first).to_contain_text("no room")
+    expect(rows.last.locator("[data-bind]")).to_have_text("rejected")
 
 
 def test_a_burst_leaves_the_newest_rows_in_the_feed_and_all_in_the_history(page, history):

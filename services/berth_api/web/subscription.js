@@ -83,7 +83,9 @@ export class Subscription {
   #add(event) {
     const { data } = event;
     if (data.outcome) this.decided += 1;
-    if (data.bind) setBounded(this.binds, data.decision, data.bind, BINDS_MAX);
+    // A kubelet's rejection can be recorded before the bind that it follows.
+    if (data.bind && this.binds.get(data.decision) !== "rejected")
+      setBounded(this.binds, data.decision, data.bind, BINDS_MAX);
     if (event.type !== "bound") setBounded(this.events, event.id, event, ROWS_MAX);
   }
 }

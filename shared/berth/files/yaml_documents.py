@@ -127,6 +127,9 @@ def _merged(pairs: list[tuple[str, Any]], collection: _Collection) -> list[tuple
 
 def _describe(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     index = error.problem_mark.line if error.problem_mark else 0
+    if "nesting depth" in (error.problem or ""):
+        # libyaml reads ahead, so it can reach its own, higher limit first.
+        return f"{source}:{index + 1}: {TOO_DEEP}"
     line = "".join(text.splitlines()[index : index + 1])
     message = f"{source}:{index + 1}: not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line != index:
