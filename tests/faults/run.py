@@ -75,6 +75,7 @@ async def _storm(scene, rounds, pod_count, say):
     done, total = 0, sum(map(len, rounds))
     churn = asyncio.create_task(scene.workload.churn())
     try:
+        await scene.more_binds(workload.PODS_TO_FILL)
         for faults in rounds:
             await scene.more_binds(_BINDS_BETWEEN_ROUNDS)
             say(

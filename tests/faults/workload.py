@@ -8,6 +8,8 @@ import aiohttp
 from tests.builders import NODES, PODS, node, pod
 from tests.faults.checker.cluster import node_of
 
+PODS_TO_FILL = 120
+
 _NODE_COUNT = 30
 _NODE_MILLICORES = 4000
 _SIZES_MILLICORES = (500, 500, 500, 1000, 1000, 1000, 1500)

@@ -6,7 +6,7 @@ import subprocess
 import urllib.error
 import urllib.request
 
-from berth_cli.local.child import die_with_parent
+from berth_cli.local.child import START_TIMEOUT_S, die_with_parent
 from berth_cli.local.network import free_port
 from tests.rig.rights import kubeconfig_with
 from tests.rig.up import BERTH
@@ -37,6 +37,7 @@ class Service:
                 [*self._program, "run", self.name],
                 env=self._environment,
                 stderr=log,
+                start_new_session=True,  # As `berth up` starts it.
                 preexec_fn=die_with_parent(),
             )
 
@@ -61,7 +62,7 @@ class Service:
             return json.load(answer)["waiting_for"]
 
     def wait_ready(self):
-        wait_until(lambda: self.waits() == [], what=f"{self.name} to be ready")
+        wait_until(lambda: self.waits() == [], START_TIMEOUT_S, what=f"{self.name} to be ready")
 
 
 class Scheduling:
