@@ -9,6 +9,8 @@ from tests.builders import NODES, PODS, node, pod
 from tests.recorder.rig import berth
 from tests.rig import ApiServer, wait_until
 from tests.rig.up import Up
+from tests.tsc.cluster import VMIS, define
+from tests.tsc.machines import G, host, launcher, vmi
 
 OWNER = {
     "apiVersion": "apps/v1",
@@ -36,6 +38,8 @@ class Story:
 
     def __init__(self, kube, up, folder):
         self.up, self.folder = up, folder
+        define(kube, "VirtualMachineInstance")
+        kube.create(VMIS, vmi("windows", hint=2 * G))
         kube.create_many(NODES, [node("n1", labels={"pool": "web"}), node("n2", "2")])
         kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", URGENT)
         self.wait_for_nodes()
@@ -51,7 +55,9 @@ class Story:
         wait_until(lambda: self.bind_of("high") == "bound")
         kube.create(PODS, pod("theirs", "9", schedulerName="other"))
         kube.create(PODS, pod("pinned", "500m", nodeName="n1"))
-        wait_until(lambda: up.get("/v1/why?pod=pinned"))
+        kube.create(PODS, launcher("windows", 2 * G))
+        wait_until(lambda: up.get("/v1/why?pod=virt-launcher-windows"))
+        wait_until(lambda: up.get("/v1/vms?name=windows"))
 
     def wait_for_nodes(self):
         wait_until(lambda: self.run("drain", "n1", "n2").returncode == 0)
@@ -106,6 +112,10 @@ SAYS = {
         ["made room for it", "preempts  default/low on n2"],
     ),
     "another scheduler's waiting pod": (["theirs"], ["Pending under other", "a reconstruction"]),
+    "a VM is explained by its launcher pod": (
+        ["vm/windows"],
+        ["cannot run 2.000 GHz", "needs 2.000 GHz; node n1 reports no frequency"],
+    ),
     "a pod that came with its node": (["pinned"], ["was already on n1", "a reconstruction"]),
 }
 
@@ -167,6 +177,19 @@ def test_drain_names_the_stranded(story):
     assert "default/pinned (unmanaged)" in done.stdout
 
 
+def test_vm_reads_the_cluster(story):
+    done = story.run("vm", "-o", "json")
+    [vm] = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, vm["name"], vm["hint"], vm["targets"]) == (1, "windows", 2 * G, [])
+    assert story.run("vm", "-n", "empty").returncode == 0
+
+
+def test_fit_makes_a_launcher_pod_and_labels_the_nodes(story):
+    files = story.file(vmi("new")), story.file(host("spare", 3 * G))
+    done = story.run("fit", *files, "-o", "json")
+    assert json.loads(done.stdout)["workloads"][0]["nodes"] == {"spare": 1}
+
+
 def test_no_control_code_reaches_the_terminal(story):
     manifest = story.file(pod("odd", nodeSelector={"a": "\x1b[2J[red]\x9b\u202e"}))
     done = story.run("fit", manifest)
@@ -179,6 +202,7 @@ REFUSED = {
     "an unknown workload": (["why", "sts/web"], "the nearest: default/deploy/web"),
     "an unknown node": (["why", "high", "--node", "n"], "the nearest: n1, n2"),
     "a name that is no text": (["drain", "n\udcff"], "is no node's name"),
+    "an unknown VM": (["vm", "--vm", "window"], "the nearest: default/windows"),
     "two namespaces": (["why", "a/high", "-n", "b"], "is not in the namespace 'b'"),
     "a time before the history": (["drain", "n1", "--at", "2001-01-01"], "which runs from"),
 }

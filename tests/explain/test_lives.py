@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from berth.config import load_config
 from berth.events.types import LOG_START, Changed, Configured, Listing, Position, Removed, Synced
+from berth.model.pod import KubeletRejection
 from berth.questions.why import why, why_decided
 from berth.store.database import BlockingDatabase
 from berth.store.source import PostgresSource
@@ -37,7 +38,29 @@ def history(database_url):
 
 
 RUNNING = replace(read(pod("web", "1")), node="n1", phase="Running")
+REJECTED = replace(
+    RUNNING, phase="Failed", rejected=KubeletRejection("TopologyAffinityError", "no zone has room")
+)
+
+
+def rejected_after(decided):
+    rejection = replace(REJECTED.rejected, decision_id=decided.decision.id)
+    return [finished(decided), Changed(replace(REJECTED, rejected=rejection))]
+
+
 LIVES = {
+    "the kubelet rejects what Berth bound": (
+        "1",
+        rejected_after,
+        "no zone has room",
+        ["decided", "bound", "rejected"],
+    ),
+    "the kubelet rejects a pod that names no decision": (
+        "1",
+        lambda decided: [finished(decided), Changed(REJECTED)],
+        "The kubelet then rejected it: TopologyAffinityError: no zone has room",
+        ["decided", "bound", "rejected"],
+    ),
     "decided is not bound": ("1", lambda decided: [], "It is not bound yet.", ["decided"]),
     "decided, bound and started are three facts": (
         "1",
@@ -84,3 +107,13 @@ def test_a_decision_that_no_longer_comes_out_the_same_says_so(history):
     found = why_decided(source, why(source, "web", None, None).decision.id, None)
     assert found.answer.startswith("default/web went to n9.")
     assert "would choose no node" in found.notes[0]
+
+
+@pytest.mark.parametrize(("cpu", "lead"), [("1", ""), ("9", "At its last attempt: ")])
+def test_a_decisions_notes_are_shown(history, cpu, lead):
+    def then(decided):
+        again = replace(decided.decision, id=str(uuid.uuid4()), time=datetime.now(UTC))
+        return [replace(decided, decision=replace(again, notes=("All usage was stale.",)))]
+
+    source, _ = history(cpu, then)
+    assert f"{lead}All usage was stale." in why(source, "web", None, None).notes

@@ -8,6 +8,7 @@ from typing import get_args, get_type_hints
 from berth.explain.answer import Suggestion
 from tests.builders import decide, engine_with
 from tests.explain.clusters import explain, some_cluster, some_pod
+from tests.tsc.machines import PREFIX, G, host, launcher
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -17,6 +18,17 @@ def cases(count):
         chance = random.Random(seed)
         gates = {"schedulingGates": [{"name": "quota"}]} if seed % 20 == 0 else {}
         yield seed, some_cluster(chance), some_pod(chance, "new", chance.randint(0, 3), **gates)
+
+
+def vm_cases(count):
+    for seed in range(count):
+        chance = random.Random(seed)
+        frequencies = [chance.choice([G, 2 * G, 3 * G]) for _ in range(3)]
+        cluster = [
+            host(f"n{n}", own, runs=[own], cpu=chance.choice("14"), labels={"pool": "xyx"[n]})
+            for n, own in enumerate(frequencies)
+        ]
+        yield seed, cluster, launcher("new", G, "2", selector={"pool": chance.choice("xy")})
 
 
 def with_change(change, cluster, pod):
@@ -32,6 +44,9 @@ def with_change(change, cluster, pod):
             ]
         case "drop-selector":
             del spec["nodeSelector"][change.key]
+        case "change-hint":
+            del spec["nodeSelector"][f"{PREFIX}{G}"]
+            spec["nodeSelector"][f"{PREFIX}{change.value}"] = "true"
         case "drop-node-affinity":
             del spec["affinity"]["nodeAffinity"]
         case "drop-pod-affinity":
@@ -57,7 +72,7 @@ def with_change(change, cluster, pod):
 
 def test_each_suggested_change_places_the_pod_where_it_says():
     kinds = Counter()
-    for seed, cluster, pod in cases(400):
+    for seed, cluster, pod in (*cases(400), *vm_cases(30)):
         found = explain(engine_with(*cluster), pod)
         for change in filter(None, [found.suggestion, *found.alternatives]):
             changed_cluster, changed_pod = with_change(change, cluster, pod)

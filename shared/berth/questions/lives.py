@@ -32,7 +32,7 @@ def life_of(source: Source, pod: Pod) -> Life:
     ]
     return Life(
         versions[-1].pod if versions else pod,
-        tuple(sorted(milestones, key=lambda milestone: milestone.time)),
+        tuple(sorted(milestones, key=lambda each: (each.time, each.what == "rejected"))),
         tuple(each.decision for each in kept),
         len(recorded),
     )

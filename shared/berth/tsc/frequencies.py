@@ -15,6 +15,7 @@ SCHEDULABLE_LABEL = "kubevirt.io/schedulable"
 SCHEDULING_PREFIX = "scheduling.node.kubevirt.io/tsc-frequency-"
 
 _TOLERANCE_PPM = 250
+_CACHED_MAX = 16_384
 
 
 class Timer(NamedTuple):
@@ -23,12 +24,14 @@ class Timer(NamedTuple):
     frequency: int = 0
     scalable: bool = False
 
-    def near(self, frequency: int) -> bool:
-        return abs(frequency - self.frequency) <= tolerance(self.frequency)
+    @property
+    def reach(self) -> range:
+        """The frequencies that it can give a guest."""
+        own, slack = self.frequency, tolerance(self.frequency)
+        return range(1 if self.scalable else max(own - slack, 1), own + slack + 1)
 
     def can_run(self, frequency: int) -> bool:
-        slower = self.scalable and frequency <= self.frequency
-        return self.frequency > 0 and (slower or self.near(frequency))
+        return frequency in self.reach
 
 
 def tolerance(frequency: int) -> int:
@@ -48,7 +51,7 @@ def timer_of(node: Node) -> Timer:
     return _timer(node.labels.get(FREQUENCY_LABEL, ""), node.labels.get(SCALABLE_LABEL))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=_CACHED_MAX)
 def _timer(frequency_text: str, scalable_text: str | None) -> Timer:
     frequency = parse_int64(frequency_text) or 0
     return Timer(frequency, scalable_text == "true") if frequency > 0 else Timer()
@@ -64,6 +67,7 @@ def timer_faults(nodes: Iterable[Node]) -> list[str]:
     return sorted(faults)
 
 
+@lru_cache(maxsize=_CACHED_MAX)
 def scheduling_label(frequency: int) -> str:
     return f"{SCHEDULING_PREFIX}{frequency}"
 
@@ -72,6 +76,7 @@ def scheduling_rule(frequency: int) -> Requirement:
     return Requirement(scheduling_label(frequency), "In", ("true",))
 
 
+@lru_cache(maxsize=_CACHED_MAX)
 def frequency_in(key: str) -> int | None:
     """None unless the key is a scheduling label that ends in an integer."""
     if not key.startswith(SCHEDULING_PREFIX):

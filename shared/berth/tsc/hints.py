@@ -84,7 +84,7 @@ class Hinter:
 
     @property
     def in_use(self) -> set[int]:
-        return {vm.hint for vm in self.vms if vm.hint and has_hint(vm)}
+        return {vm.hint for vm in self.vms if vm.hint and vm.hint > 0}
 
     def hint_for(self, vm: VirtualMachineInstance) -> int | None:
         """What it would be given now, whatever it has."""
@@ -101,9 +101,10 @@ def best_hint(nodes: Collection[Node]) -> BestHint | None:
     timers = Counter(timer for timer in map(timer_of, nodes) if timer.frequency)
     if not timers:
         return None
+    reaches = [(timer.reach, count) for timer, count in timers.items()]
     frequency = max(
         sorted({timer.frequency for timer in timers}),
-        key=lambda each: sum(count for timer, count in timers.items() if timer.can_run(each)),
+        key=lambda each: sum(count for reach, count in reaches if each in reach),
     )
     able = (node.name for node in nodes if timer_of(node).can_run(frequency))
     return BestHint(frequency, tuple(sorted(able)))

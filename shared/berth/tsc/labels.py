@@ -1,6 +1,7 @@
 """The scheduling labels that nodes should have."""
 
 from collections.abc import Set
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -20,8 +21,8 @@ class Difference(NamedTuple):
 
 
 def label_difference(in_use: Set[int], on_node: Set[int], timer: Timer) -> Difference:
-    wanted = {*in_use, timer.frequency}
-    add = {frequency for frequency in wanted if timer.can_run(frequency)}
+    wanted, reach = {*in_use, timer.frequency}, timer.reach
+    add = {frequency for frequency in wanted if frequency in reach}
     # As in KubeVirt, a scalable node keeps a label that is too fast for it while it is in use.
     keep = wanted if timer.scalable else add
     return Difference(add, set(on_node) - keep)
@@ -29,19 +30,18 @@ def label_difference(in_use: Set[int], on_node: Set[int], timer: Timer) -> Diffe
 
 def label_patches(hinter: Hinter) -> dict[str, Patch]:
     """By name, for each node with a valid frequency. A bad override is an InputError."""
-    required = (hinter.in_use | {hinter.lowest}) - {0}
-    patches: dict[str, Patch] = {}
-    by_labels: dict[tuple[tuple[str, str], ...], Patch] = {}
-    for node in hinter.nodes:
-        if timer_of(node).frequency:
-            labels = tuple(node.labels.items())
-            if (patch := by_labels.get(labels)) is None:
-                patch = by_labels[labels] = _patch(node, required)
-            patches[node.name] = patch
-    return patches
+    required = frozenset((hinter.in_use | {hinter.lowest}) - {0})
+    return {
+        node.name: _patch(tuple(node.labels.items()), required)
+        for node in hinter.nodes
+        if timer_of(node).frequency
+    }
 
 
-def _patch(node: Node, required: Set[int]) -> Patch:
+@lru_cache(maxsize=8192)
+def _patch(labels: tuple[tuple[str, str], ...], required: frozenset[int]) -> Patch:
+    """The caller must not alter the result."""
+    node = Node("", labels=dict(labels))
     add, remove = label_difference(required, frequencies_on(node), timer_of(node))
     wanted: Patch = dict.fromkeys(map(scheduling_label, sorted(add)), "true")
     wanted |= dict.fromkeys(map(scheduling_label, sorted(remove)))
