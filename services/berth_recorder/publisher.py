@@ -15,6 +15,7 @@ from berth_recorder.recorder import Recorder
 
 # What was published but not yet marked is sent again after a crash.
 _MARK_INTERVAL_SECONDS = 1
+_IN_FLIGHT_MAX = 500
 
 
 class Publisher:
@@ -30,7 +31,7 @@ class Publisher:
         while True:
             recorder.committed.clear()
             if published < recorder.stored.ordinal:
-                published = await self._publish_after(published, recorder.stored.ordinal)
+                published = await self._publish_after(published, recorder)
             else:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(recorder.committed.wait(), _MARK_INTERVAL_SECONDS)
@@ -38,10 +39,16 @@ class Publisher:
                 await mark_published(self._database, published)
                 marked, mark_due = published, time.monotonic() + _MARK_INTERVAL_SECONDS
 
-    async def _publish_after(self, published: int, last: int) -> int:
-        stretch = await read_events(self._database, DecisionFilter(), published, last)
-        messages = [self._message(event) for _, event in stretch.events]
+    async def _publish_after(self, published: int, recorder: Recorder) -> int:
+        stretch = recorder.fresh.take_after(published) or await read_events(
+            self._database, DecisionFilter(), published, recorder.stored.ordinal
+        )
+        for first in range(0, len(stretch.events), _IN_FLIGHT_MAX):
+            events = stretch.events[first : first + _IN_FLIGHT_MAX]
+            await self._publish([self._message(event) for _, event in events])
+        return stretch.through
 
+    async def _publish(self, messages: list[FeedMessage]) -> None:
         async def attempt() -> None:
             try:
                 await self._stream.publish(messages)
@@ -50,7 +57,6 @@ class Publisher:
                 raise
 
         await self._bus.retrying(attempt, "feed")
-        return stretch.through
 
     def _message(self, event: CloudEvent) -> FeedMessage:
         payload = event.encode()

@@ -14,6 +14,7 @@ from berth.events.types import Checkpoint
 from berth.past.source import LOG_LOST
 from berth.runtime.telemetry import meter
 from berth.store.database import Database
+from berth.store.fresh_events import FreshEvents
 from berth.store.recording import Overtaken, Progress, commit, log_number, read_progress
 from berth.store.rows import Gap, Rows, storable_events
 from berth_recorder.portions import gather
@@ -30,6 +31,7 @@ class Recorder:
     def __init__(self, database: Database, stored: Progress) -> None:
         self.stored = stored
         self.committed = asyncio.Event()
+        self.fresh = FreshEvents()
         self._database = database
         self._number = 0
         """Of the log being read."""
@@ -98,7 +100,9 @@ class Recorder:
 
     async def _commit(self, log: Log, rows: Rows, cursor: Cursor) -> None:
         after = Progress(rows.log, *cursor, rows.last_ordinal)
-        self.stored = await commit(self._database, log.id, rows, self.stored, after)
+        before = self.stored
+        self.stored = await commit(self._database, log.id, rows, before, after)
+        self.fresh.note(rows, before.ordinal)
         self.committed.set()
         _decisions_stored.add(len(rows.attempts))
         if rows.gap:

@@ -54,12 +54,13 @@ FROM batches, jsonb_array_elements(coalesce(
 """
 # A pod as it was after the first `step` changes of a stint. Each is worked out only if it is used.
 _LATEST = """jsonb_path_query_array(
-    changes, '$[0 to $n - 1].{}', jsonb_build_object('n', step)) ->> -1"""
+    changes::jsonb, '$[0 to $n - 1].{}', jsonb_build_object('n', step)) ->> -1"""
 _PHASE = f"coalesce({_LATEST.format('phase')}, 'Pending')"
 _OBJECT = """(SELECT value FROM shapes WHERE hash = shape)
-    || jsonb_build_object('namespace', namespace, 'name', name, 'uid', uid)
+    || jsonb_strip_nulls(
+        jsonb_build_object('namespace', namespace, 'name', name, 'uid', uid, 'requests', requests))
     || (SELECT coalesce(jsonb_object_agg(key, value ORDER BY n), '{}')
-        FROM jsonb_array_elements(changes) WITH ORDINALITY AS c (change, n), jsonb_each(change)
+        FROM json_array_elements(changes) WITH ORDINALITY AS c (change, n), json_each(change)
         WHERE n <= step)"""
 _POD_VERSIONS = f"""
 CREATE VIEW pod_versions AS
@@ -229,7 +230,9 @@ def _create_version_tables() -> None:
         *_required(sequence=sa.BigInteger, log=sa.Integer, shape=sa.Uuid),
         *_required(namespace=sa.Text, name=sa.Text, uid=sa.Text),
         *_optional(workload=sa.Text, node=sa.Text, held=TSTZRANGE),
-        *_required(times=ARRAY(_TIME), changes=JSONB),
+        *_required(times=ARRAY(_TIME)),
+        *_optional(requests=JSONB),
+        *_required(changes=sa.JSON),
     )
     op.create_index("pod_stints_name", "pod_stints", ["name"])
     op.create_index("pod_stints_workload", "pod_stints", ["workload", "valid_to"])

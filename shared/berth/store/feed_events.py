@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from berth.client.types import BindResult, Preemption
-from berth.model.decision import PodRef
+from berth.model.decision import BindState, PodRef
 from berth.past.source import DecisionFilter
 from berth.store.attempts import PACKED, unpack
 from berth.store.database import Database
@@ -77,7 +77,7 @@ async def ordinal_before(database: Database, time: datetime) -> int:
 async def read_events(database: Database, wanted: DecisionFilter, after: int, last: int) -> Stretch:
     """The next stretch of events up to `last`."""
     through = min(last, after + _ORDINALS_PER_READ)
-    parts = ((_decided, _decision_event), (_bound, _bind_event), (_preempted, _preemption_event))
+    parts = ((_decided, _read_decision), (_bound, _read_bind), (_preempted, _read_preemption))
     async with database.transaction() as connection:
         events = [
             (row.ordinal, event_of(row))
@@ -132,24 +132,32 @@ async def mark_published(database: Database, ordinal: int) -> None:
         await connection.execute(update(feed_progress).values(published=ordinal))
 
 
-def _decision_event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
-    return CloudEvent(
-        id=f"{row.id}.{row.outcome}",
-        type=row.outcome,
-        subject=f"{row.namespace}/{row.pod}",
-        time=row.time.astimezone(UTC),
-        data=msgspec.Raw(unpack(row)),
-    )
+def decision_event(
+    decision: str, time: datetime, outcome: str, pod: str, data: object
+) -> CloudEvent:
+    time = time.astimezone(UTC)
+    return CloudEvent(id=f"{decision}.{outcome}", type=outcome, subject=pod, time=time, data=data)
 
 
-def _bind_event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
-    _, decision, time, result, message, namespace, name, uid, node = row
-    kind, pod, time = _BIND_TYPES[result], PodRef(namespace, name, uid), time.astimezone(UTC)
+def bind_event(
+    decision: str, time: datetime, result: BindState, message: str, pod: PodRef, node: str
+) -> CloudEvent:
+    kind, time = _BIND_TYPES[result], time.astimezone(UTC)
     data = BindResult(decision, time, result, pod, node, message)
     return CloudEvent(id=f"{decision}.{kind}", type=kind, subject=str(pod), time=time, data=data)
 
 
-def _preemption_event(row: Row[*tuple[Any, ...]]) -> CloudEvent:
+def _read_decision(row: Row[*tuple[Any, ...]]) -> CloudEvent:
+    pod = f"{row.namespace}/{row.pod}"
+    return decision_event(row.id, row.time, row.outcome, pod, msgspec.Raw(unpack(row)))
+
+
+def _read_bind(row: Row[*tuple[Any, ...]]) -> CloudEvent:
+    _, decision, time, result, message, namespace, name, uid, node = row
+    return bind_event(decision, time, result, message, PodRef(namespace, name, uid), node)
+
+
+def _read_preemption(row: Row[*tuple[Any, ...]]) -> CloudEvent:
     _, decision, time, namespace, name, uid, node, *preemptor = row
     victim, time = PodRef(namespace, name, uid), time.astimezone(UTC)
     return CloudEvent(

@@ -34,9 +34,7 @@ class NodeContents(Struct, frozen=True):
     pods: list[PlacedPod]
 
 
-# A stint's requests never change, so they are in its first version.
-_STINTS = """SELECT node, namespace, name, uid, changes -> 0 -> 'requests' AS requests
-    FROM pod_stints"""
+_STINTS = "SELECT node, namespace, name, uid, requests FROM pod_stints"
 _NOW = {"pods": f"{_STINTS} WHERE era = 0 AND upper_inf(held)", "nodes": "era = 0"}
 _THEN = {
     "pods": f"""{_STINTS} WHERE era = 0 AND held @> CAST(:at AS timestamptz) UNION ALL

@@ -19,6 +19,7 @@ from berth.events.types import (
     Synced,
     decode_events,
 )
+from berth.model.decision import Decision
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -79,6 +80,8 @@ class Rows:
         self.last_ordinal = last_ordinal
         self.gap: Gap | None = None
         self.batches: list[Batch] = []
+        self.decisions: list[tuple[int, Decision]] = []
+        """Those of `attempts`, each with its ordinal."""
         self.attempts: list[tuple[Any, ...]] = []
         self.binds: list[tuple[Any, ...]] = []
         self.evictions: list[tuple[Any, ...]] = []
@@ -100,6 +103,7 @@ class Rows:
             if isinstance(event, Decided):
                 place = (self._next_ordinal(), self.log, batch.sequence)
                 self.attempts.append(attempts.pack(event, *place, self.shapes))
+                self.decisions.append((self.last_ordinal, event.decision))
             elif isinstance(event, BindFinished):
                 result = (event.decision_id, event.time, event.result, event.message)
                 self.binds.append((self._next_ordinal(), *result))

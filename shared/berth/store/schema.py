@@ -166,7 +166,9 @@ pod_stints = _partitioned(
     *_required(sequence=BigInteger, log=Integer, shape=_ID),
     *_required(namespace=Text, name=Text, uid=Text),
     *_optional(workload=Text, node=Text, held=TSTZRANGE),
-    *_required(times=ARRAY(TIME), changes=JSONB),
+    *_required(times=ARRAY(TIME)),
+    *_optional(requests=JSONB),
+    *_required(changes=JSON),
     Index("pod_stints_name", "name"),
     Index("pod_stints_workload", "workload", "valid_to"),
     Index(

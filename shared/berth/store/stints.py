@@ -1,9 +1,9 @@
 """How the versions of pods lie in the table `pod_stints`. This is a stored format. No I/O.
 
 A *stint* is a run of one pod's versions that differ only in how far the pod has come, which for
-most pods is their whole life. What a pod shares with its replicas is the stint's shape. The first
-of `changes` holds the rest, and each later one the fields that the next version set. `held` is when
-the pod took up room on its node.
+most pods is their whole life. What a pod shares with its replicas is the stint's shape. `requests`
+and the first of `changes` hold the rest, and each later change the fields that the next version
+set. `held` is when the pod took up room on its node.
 """
 
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from sqlalchemy import Row, Text, cast, func
 
 from berth.events.batch import Batch
 from berth.model.pod import Pod
+from berth.model.quantity import Resources
 from berth.past.source import PodVersion
 from berth.past.workloads import workload_of
 from berth.store.schema import OPEN, pod_stints
@@ -34,9 +35,7 @@ _PROGRESS = frozenset(
         "initialized",
     )
 )
-_OWN = _PROGRESS | {
-    *("created", "requests", "padded_requests", "container_requests", "limits", "containers")
-}
+_OWN = _PROGRESS | {*("created", "padded_requests", "container_requests", "limits", "containers")}
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -46,6 +45,7 @@ STORED = (
     func.replace(cast(pod_stints.c.shape, Text), "-", "").label("shape"),
     *pod_stints.c["namespace", "name", "uid", "workload", "times"],
     cast(pod_stints.c.changes, Text).label("changes"),
+    cast(pod_stints.c.requests, Text).label("requests"),
 )
 """A row for `Stint.read` begins with these."""
 
@@ -61,16 +61,20 @@ class Stint:
     workload: str | None
     times: list[datetime]
     changes: list[dict[str, Any]]
+    requests: Resources | None
     valid_to: datetime | None = None
 
     @classmethod
     def read(cls, row: Row[*tuple[Any, ...]]) -> Self:
-        log, sequence, shape, namespace, name, uid, workload, times, changes = row[: len(STORED)]
-        return cls(log, sequence, shape, namespace, name, uid, workload, times, _decode(changes))
+        *plain, changes, requests = row[: len(STORED)]
+        values = (*plain, _decode(changes), requests and _decode(requests))
+        return cls(*values)
 
     def extend(self, own: dict[str, Any], time: datetime) -> bool:
         """False if a version with these fields must begin another stint."""
-        last = {name: value for change in self.changes for name, value in change.items()}
+        last: dict[str, Any] = {}
+        for earlier in self.changes:
+            last |= earlier
         change = {name: value for name, value in own.items() if last.get(name) != value}
         if (
             len(self.times) == _VERSIONS_MAX
@@ -85,23 +89,28 @@ class Stint:
         return True
 
     def row(self, era: int) -> tuple[Any, ...]:
-        steps = list(zip(self.times, self.changes, strict=True))
-        placed, node = next(
-            ((t, each["node"]) for t, each in steps if "node" in each), (None, None)
-        )
-        freed = next((time for time, change in steps if _is_finished(change)), self.valid_to)
-        held = None
+        node = placed = held = None
+        freed = self.valid_to
+        for time, change in zip(reversed(self.times), reversed(self.changes), strict=True):
+            if "node" in change:
+                node, placed = change["node"], time
+            if _is_finished(change):
+                freed = time
         if placed and (freed is None or placed < freed):
-            held = f"[{placed.isoformat()},{freed.isoformat() if freed else ''})"
+            held = f"[{_stamp(placed)},{_stamp(freed) if freed else ''})"
+        # The driver takes ten times as long over a list.
+        times = f"{{{_encode(self.times).decode()[1:-1]}}}"
+        requests = _encode(self.requests).decode() if self.requests else None
         return (
             *(self.valid_to, self.sequence, self.log, self.shape),
-            *(self.namespace, self.name, self.uid, self.workload, node, held),
-            *(self.times, _encode(self.changes).decode(), era if self.valid_to else OPEN),
+            *(self.namespace, self.name, self.uid, self.workload, node, held, times, requests),
+            *(_encode(self.changes).decode(), era if self.valid_to else OPEN),
         )
 
     def versions(self, shape: str, valid_to: datetime | None) -> Iterator[PodVersion]:
         """`shape` is that JSON itself."""
         fields = _decode(shape) | {"namespace": self.namespace, "name": self.name, "uid": self.uid}
+        fields["requests"] = self.requests or {}
         ends = [*self.times[1:], valid_to]
         for change, began, ended in zip(self.changes, self.times, ends, strict=True):
             fields |= change
@@ -136,13 +145,22 @@ class PodChanges:
         # By way of JSON, so that values compare equal to those read back from Postgres.
         shared = _decode(_encode(pod))
         del shared["namespace"], shared["name"], shared["uid"]
+        requests = shared.pop("requests", None)
         own = {name: shared.pop(name) for name in _OWN.intersection(shared)}
         shape = self._shapes.hash_of(shared)
-        if stint and stint.shape == shape and stint.extend(own, batch.time):
+        if (
+            stint
+            and (stint.shape, stint.requests) == (shape, requests)
+            and stint.extend(own, batch.time)
+        ):
             return stint
         workload = str(found) if (found := workload_of(pod)) else None
         names = (pod.namespace, pod.name, pod.uid, workload)
-        return Stint(self._log, batch.sequence, shape, *names, [batch.time], [own])
+        return Stint(self._log, batch.sequence, shape, *names, [batch.time], [own], requests)
+
+
+def _stamp(time: datetime) -> str:
+    return _encode(time).decode()
 
 
 def _is_finished(fields: dict[str, Any]) -> bool:
