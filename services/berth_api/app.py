@@ -8,6 +8,7 @@ from litestar.di import Provide
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
+from litestar.routes import HTTPRoute
 
 from berth_api import (
     cluster,
@@ -26,11 +27,11 @@ from berth_api.access.callers import Callers
 from berth_api.backend import Backend
 from berth_api.limits import BoundedBodies
 from berth_api.parameters import decision_filter
-from berth_api.problems import problem_response
+from berth_api.problems import RefusableOperation, problem_response
 
 
 def create_app(backend: Backend, callers: Callers) -> Litestar:
-    return Litestar(
+    app = Litestar(
         [
             *cluster.ROUTES,
             *decisions.ROUTES,
@@ -67,6 +68,10 @@ def create_app(backend: Backend, callers: Callers) -> Litestar:
         ),
         logging_config=None,
     )
+    for route in app.routes:
+        for handler in route.route_handlers if isinstance(route, HTTPRoute) else ():
+            handler.operation_class = RefusableOperation
+    return app
 
 
 @get("/openapi.json", include_in_schema=False)

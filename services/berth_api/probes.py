@@ -2,6 +2,7 @@
 
 from litestar import Response, get
 from litestar.di import NamedDependency
+from litestar.openapi import ResponseSpec
 from msgspec import Struct
 
 from berth.runtime.telemetry import METRICS_CONTENT_TYPE, render_metrics
@@ -21,7 +22,7 @@ async def healthz() -> dict[str, bool]:
     return {"alive": True}
 
 
-@get("/readyz")
+@get("/readyz", responses={503: ResponseSpec(Readiness, generate_examples=False)})
 async def readyz(
     request: AnyRequest, backend: NamedDependency[Backend], callers: NamedDependency[Callers]
 ) -> Response[Readiness]:

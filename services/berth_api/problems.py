@@ -1,11 +1,13 @@
 """Every error as JSON, with a status that says whose fault it is."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import structlog
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
+from litestar.openapi.spec import OpenAPIMediaType, OpenAPIResponse, OpenAPIType, Operation, Schema
 from litestar.types import Scope, Send
 
 from berth.client.types import Problem
@@ -15,6 +17,20 @@ _MESSAGE_LENGTH_MAX = 4000
 _HEADERS = {401: {"WWW-Authenticate": 'Bearer realm="berth"'}, 429: {"Retry-After": "1"}}
 
 _log = structlog.get_logger()
+
+
+@dataclass
+class RefusableOperation(Operation):
+    """For the OpenAPI document, where Litestar would describe its own form of errors."""
+
+    def __post_init__(self) -> None:
+        fields: dict[str, Any] = {"error": Schema(type=OpenAPIType.STRING)}
+        schema = Schema(type=OpenAPIType.OBJECT, properties=fields, required=list(fields))
+        refusal = OpenAPIResponse(
+            "A refusal.", content={"application/json": OpenAPIMediaType(schema)}
+        )
+        own = {status: each for status, each in (self.responses or {}).items() if status != "400"}
+        self.responses = own | {"default": refusal}
 
 
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:

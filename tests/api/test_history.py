@@ -118,6 +118,9 @@ def test_the_openapi_document_lists_the_routes(api):
     _, document = get(api, "/openapi.json")
     assert {"/v1/decisions", "/v1/events", "/v1/feeds/{name}", "/readyz"} < set(document["paths"])
     assert "https://" not in json.dumps(document)
+    responses = document["paths"]["/v1/decisions"]["get"]["responses"]
+    assert set(responses) == {"200", "default"}
+    assert responses["default"]["content"]["application/json"]["schema"]["required"] == ["error"]
 
 
 def test_berth_history_as_json(api):
