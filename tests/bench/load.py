@@ -21,6 +21,7 @@ from berth.events.types import LOG_START, Changed, encode_events
 from berth.model.usage import NodeMetric
 from berth.store.database import Database
 from berth.store.migrate import migrate
+from berth_demo_nodes.admission import Machine, Zone
 from berth_scheduling_core.checkpoints import EVENTS_MIN
 from tests.bench.arrivals import Arrivals
 from tests.builders import NODES, NOW, PODS, engine_with, node, read
@@ -92,7 +93,7 @@ def burst(nodes, pods):
     usage, outcomes = usage_by_node(nodes), {}
     hot = {name for name, cpu in usage.items() if percent(cpu) > THRESHOLD}
     print(f"{pods:,} pods, {nodes:,} nodes, {len(hot):,} of them hot\n")
-    print(f"{'':16}{'bound':>8}{'on hot nodes':>14}{'nodes taken past 65%':>22}{'highest':>9}")
+    print(f"{'':16}{'bound':>8}{'on hot nodes':>14}{'their nodes over 65%':>22}{'highest':>9}")
     for scheduler in SCHEDULERS:
         placed = run_burst(scheduler, usage, pods)
         loads = [percent(usage[name] + n * POD_ESTIMATE_MILLICORES) for name, n in placed.items()]
@@ -106,7 +107,7 @@ def burst(nodes, pods):
 def busy_engine(node_count, pods_a_node):
     usage, small = usage_by_node(node_count), {"cpu": 100, "memory": 2**28}
     engine = engine_with(*nodes_of(usage), *reports_of(usage, NOW))
-    template = replace(read(running("old", -900)), requests=small, limits=small)
+    template = replace(read(running("old", -900)), requests=small, limits={}, qos="Burstable")
     chance = random.Random(0)
     for name in usage:
         for _ in range(pods_a_node):
@@ -118,7 +119,11 @@ def busy_engine(node_count, pods_a_node):
 def engine_rate(node_count, pods_a_node, pod_count):
     """Every node reports once during the run, which is far more often than it would."""
     engine = busy_engine(node_count, pods_a_node)
-    waiting = [read(sized(f"pod-{n}", SIZE, SIZE)) for n in range(pod_count)]
+    sockets = Machine([Zone(8, memory={"memory": 2**35})] * 2)
+    for name in list(engine.ledger.nodes):
+        engine.apply(Changed(read(sockets.topology(name))))
+    sizes = [SIZE | {"cpu": cpu} for cpu in ("500m", "1", "2")]
+    waiting = [read(sized(f"pod-{n}", sizes[n % 3], sizes[n % 3])) for n in range(pod_count)]
     reports = list(engine.ledger.objects["NodeMetric"].values())
     for pod in waiting:
         engine.apply(Changed(pod))
@@ -128,12 +133,12 @@ def engine_rate(node_count, pods_a_node, pod_count):
         for each in reports[number::pod_count]:
             engine.apply(Changed(each))
         decision = engine.decide(pod, pod.uid, NOW).decision
-        assert PLUGIN in decision.candidates[0].scores
+        assert {PLUGIN, "NodeResourceTopologyMatch"} <= decision.candidates[0].scores.keys()
         engine.apply(engine.event(decision, LOG_START))
     return pod_count / (time.perf_counter() - started)
 
 
-@main.command(help="Decisions a second with no servers, while reports arrive.")
+@main.command(help="Decisions a second with no servers, by load and NUMA zones, as reports arrive.")
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", default=5000, show_default=True)
 @click.option("--pods-a-node", default=10, show_default=True, help="Placed beforehand.")

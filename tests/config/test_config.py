@@ -18,6 +18,7 @@ WEIGHTS = {
     "NodeResourcesBalancedAllocation": 1,
     "ImageLocality": 1,
     "LoadAwareScheduling": 1,
+    "NodeResourceTopologyMatch": 1,
 }
 
 

@@ -121,7 +121,8 @@ class LoadAwareScheduling(Plugin):
             over = room < min(amount, UNLIMITED)
             if not np.count_nonzero(over):
                 continue
-            if np.count_nonzero(aggregated := over & columns.aggregated):
+            if np.count_nonzero(columns.aggregated):
+                aggregated = over & columns.aggregated
                 yield Rejection(exceeded(name, aggregated=True), aggregated, preemption_helps=True)
             yield Rejection(exceeded(name, aggregated=False), over, preemption_helps=True)
 
