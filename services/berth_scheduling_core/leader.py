@@ -6,6 +6,8 @@ from contextlib import suppress
 from itertools import count
 from typing import NoReturn, Self
 
+import structlog
+
 from berth.bus.appender import Appender
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
@@ -14,6 +16,7 @@ from berth.events.types import Advanced, Configured, Decided
 from berth.model.config import Config
 from berth.runtime.health import Health
 from berth.runtime.retry import together
+from berth.runtime.tracing import traces
 from berth_scheduling_core.consultant import Consultant
 from berth_scheduling_core.metrics import Metrics
 from berth_scheduling_core.scheduler import Scheduler, Waiting
@@ -26,11 +29,14 @@ _TICK_SECONDS = 1
 _TICKS_BETWEEN_USAGE_WAKES = 10
 _HELD_BYTES_MAX = 64 * 2**20
 
+_log = structlog.get_logger()
+
 
 class Leader:
     def __init__(
-        self, standby: Standby, outbox: Outbox, consultant: Consultant, metrics: Metrics
+        self, log: Log, standby: Standby, outbox: Outbox, consultant: Consultant, metrics: Metrics
     ) -> None:
+        self._log = log
         self._scheduler = Scheduler(standby.engine, Stamper())
         self._ledger = standby.engine.ledger
         self._consultant = consultant
@@ -57,12 +63,15 @@ class Leader:
         configured = Configured(standby.order.as_of, config)
         await appender.append([configured])
         standby.engine.apply(configured)
-        return cls(standby, Outbox(appender), consultant, metrics)
+        return cls(log, standby, Outbox(appender), consultant, metrics)
 
     async def run(self, health: Health) -> NoReturn:
         self._metrics.queue = self._scheduler.queue
         self._fold_held()
-        await together(self._outbox.run(), self._follow(health), self._decide(), self._tick())
+        try:
+            await together(self._outbox.run(), self._follow(health), self._decide(), self._tick())
+        finally:
+            self._metrics.queue = None
 
     def configure(self, config: Config) -> None:
         self._held_config = None if self._may_fold.is_set() else config
@@ -99,15 +108,15 @@ class Leader:
             self._news.set()
             as_of = self._order.as_of
         self._held_bytes = 0
-        self._checkpoint_if_due()
-
-    def _checkpoint_if_due(self) -> None:
-        """Only with nothing held, when the state matches the reader's cursor."""
         if self._debt.is_due(self._ledger.object_count):
-            self._advance()  # A standby then has no need to decode the checkpoint.
-            checkpoint = self._ledger.checkpoint(self._order.as_of)
-            self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
-            self._debt.settle()
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """Only with nothing held, when the state matches the reader's cursor."""
+        self._advance()  # A standby then has no need to decode the checkpoint.
+        checkpoint = self._ledger.checkpoint(self._order.as_of)
+        self._outbox.put_checkpoint(checkpoint, self._reader.cursor.resume)
+        self._debt.settle()
 
     async def _decide(self) -> NoReturn:
         while True:
@@ -150,7 +159,13 @@ class Leader:
     def _record(self, decided: Decided | None) -> None:
         if decided:
             self._write(decided)
-            self._metrics.count(decided.decision)
+            decision = decided.decision
+            began = decision.time.timestamp()
+            self._metrics.count(decision, max(0, time.time() - began))
+            traces.decided(decision, int(began * 1e9))
+            if decision.outcome == "error":
+                pod = str(decision.pod)
+                _log.error("cannot decide", decision=decision.id, pod=pod, reason=decision.message)
 
     async def _wait_for_work(self) -> None:
         due = self._scheduler.queue.next_due() if self._scheduler.can_decide else None
@@ -167,6 +182,10 @@ class Leader:
             self._scheduler.queue.wake_overdue(time.monotonic())
             self._news.set()
             self._advance()
+            # While facts wait for room none falls due, though a fresh one may be what frees it.
+            is_at_rest = self._may_fold.is_set() and not self._ledger.open
+            if self._log.is_cramped and self._debt.events and is_at_rest:
+                self._checkpoint()
 
     def _advance(self) -> None:
         if self._order.as_of > self._logged_as_of:

@@ -8,15 +8,18 @@ import pytest
 
 from berth.bus.appender import Appender, Deposed
 from berth.bus.connection import connect
-from berth.bus.framing import CHUNK_BYTES, Cursor
+from berth.bus.framing import ABANDONED_AFTER, CHUNK_BYTES, Assembler, Cursor
 from berth.bus.lease import Lease
 from berth.bus.log import Log, LogLost
 from berth.bus.outbox import Outbox
 from berth.bus.reader import Reader, Trimmed, read_ledger
+from berth.errors import InputError
+from berth.events.batch import Batch
 from berth.events.ledger import Ledger
 from berth.events.types import Advanced, Announced, Changed, Position, Synced
 from berth.model.node import Node
 from berth.runtime.health import Health
+from tests.builders import NOW
 from tests.rig import async_wait_until
 
 LIMIT = 2**26
@@ -216,6 +219,23 @@ async def test_a_rewound_log_is_retired(open_log, nats_server, tmp_path, written
     assert (await events_in(Reader(retired, Cursor())))[0] == Synced("kept")
 
 
+async def test_a_lost_log_is_not_confirmed(open_log, nats_server):
+    log = await open_log()
+    await log.confirm()
+    nats_server.stop()
+    shutil.rmtree(nats_server.store_dir)
+    nats_server.start()
+    await async_wait_until(lambda: log.bus.reconnects)
+    with pytest.raises(LogLost, match="gone"):
+        await log.confirm()
+
+
+async def test_one_server_cannot_keep_replicas(nats_server):
+    async with connect(nats_server.url, Health("test")) as bus:
+        with pytest.raises(InputError, match="--nats-replicas"):
+            await Log.open(bus, LIMIT, replicas=3)
+
+
 async def test_a_lease_has_one_holder_and_passes_on(open_log):
     held, wanted = [Lease((await open_log()).bus, "binder") for _ in range(2)]
     assert await held.take()
@@ -223,3 +243,15 @@ async def test_a_lease_has_one_holder_and_passes_on(open_log):
     await async_wait_until(wanted.take)
     with pytest.raises(Deposed):
         await held.keep()
+
+
+@pytest.mark.parametrize(("subject", "given_up"), [("usage", True), ("cluster", False)])
+def test_a_batch_that_an_optional_writer_abandoned_does_not_pin_the_log(subject, given_up):
+    assembler = Assembler()
+    assembler.add(Batch(1, subject, NOW, b"["), "1/2")
+    assembler.add(Batch(2, "binds", NOW + ABANDONED_AFTER, b"[]"), None)
+    assert assembler.oldest_unfinished == 1
+    late = NOW + 2 * ABANDONED_AFTER
+    assembler.add(Batch(3, "binds", late, b"[]"), None)
+    assert (assembler.oldest_unfinished is None) is given_up
+    assert (assembler.add(Batch(4, subject, late, b"]"), "2/2") is None) is given_up

@@ -8,7 +8,7 @@ from berth.bus.framing import Cursor
 from berth.bus.log import Log
 from berth.bus.reader import Reader, Trimmed, read_ledger
 from berth.bus.status import answer_status
-from berth.events.types import Changed, Listing, Synced
+from berth.events.types import Changed, Listing, Removed, Synced
 from berth.runtime.health import Health
 from berth_scheduling_core.checkpoints import EVENTS_MIN
 from tests.builders import node, pod, read
@@ -55,3 +55,20 @@ async def test_a_reservation_survives_a_restart_from_a_checkpoint(
             refusal = await async_wait_until(lambda: standing("b"))
         assert (reservation.node, refusal.reasons) == ("n", {"Insufficient cpu": 1})
         assert await standing("a") == reservation
+
+
+async def test_a_large_checkpoint_that_leaves_facts_no_room_is_replaced(tmp_path, nats_server):
+    async with connect(nats_server.url, Health("node-watcher")) as bus:
+        await answer_status(bus)
+        bus.health.started()
+        log = await Log.open(bus, 2**20)
+        facts = await Appender.open(log, "cluster")
+        with Service("scheduling-core", tmp_path, nats_url=nats_server.url):
+            await facts.append([Changed(read(node("n", labels={"padding": "x" * 380_000})))])
+            large = await async_wait_until(log.newest_checkpoint)
+            await facts.append([Removed("Node", "n")])
+
+            async def is_replaced():
+                return (await log.newest_checkpoint()).size_bytes < large.size_bytes / 10
+
+            await async_wait_until(is_replaced)

@@ -1,6 +1,7 @@
 """Conditional appends to one subject: they order a writer's batches and fence a deposed writer."""
 
 import secrets
+import time
 from functools import partial
 from typing import Self
 
@@ -9,10 +10,12 @@ from nats.js.errors import APIError
 
 from berth.bus.connection import StartOver
 from berth.bus.framing import (
+    ABANDONED_AFTER,
     APPEND_HEADER,
     CHECKPOINT_HEADER,
     CHUNK_BYTES,
     CHUNK_HEADER,
+    OPTIONAL_SUBJECTS,
     SUBJECT_PREFIX,
     CheckpointPointer,
 )
@@ -62,6 +65,7 @@ class Appender:
 
     async def _append(self, body: bytes, checkpoint_once_whole: CheckpointPointer | None) -> None:
         starts = range(0, len(body), CHUNK_BYTES)
+        too_late = time.monotonic() + ABANDONED_AFTER.total_seconds() / 2
         for number, start in enumerate(starts, start=1):
             headers = {
                 APPEND_HEADER: f"{self._writer}-{self._last_sequence}",
@@ -75,6 +79,8 @@ class Appender:
             publish = partial(self._publish, body[start : start + CHUNK_BYTES], headers)
             self._last_sequence = await self._log.bus.retrying(publish, "append")
             self._log.appended_through = self._last_sequence
+        if len(starts) > 1 and self._subject in OPTIONAL_SUBJECTS and time.monotonic() > too_late:
+            raise StartOver("a batch took so long that readers may have given it up")
 
     async def _publish(self, chunk: bytes, headers: dict[str, str]) -> int:
         """Safe to repeat after a time-out: the condition lets at most one copy in."""
@@ -109,4 +115,5 @@ class Appender:
     def _full(self) -> UnavailableError:
         return UnavailableError(
             f"the log on {self._log.bus.where} is full until the recorder stores and trims it"
+            " (if it has, --log-max-bytes is too small for this cluster)"
         )

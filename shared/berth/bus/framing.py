@@ -6,7 +6,7 @@ message of its subject tells a reader where to begin.
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from berth.events.batch import Batch
@@ -14,6 +14,9 @@ from berth.events.batch import Batch
 SUBJECT_PREFIX = "berth.log."
 # Half of NATS' default limit, so that the message still fits when fetched as base64.
 CHUNK_BYTES = 512 * 1024
+# These writers may be gone for good, and a batch that one left unfinished would stop all trimming.
+OPTIONAL_SUBJECTS = ("topology", "usage")
+ABANDONED_AFTER = timedelta(minutes=10)
 
 APPEND_HEADER = "Berth-Append"
 CHUNK_HEADER = "Berth-Chunk"
@@ -54,12 +57,16 @@ class Assembler:
 
     def __init__(self) -> None:
         self._unfinished: dict[str, tuple[int, list[bytes]]] = {}
+        self._chunk_times: dict[str, datetime] = {}
 
     @property
     def oldest_unfinished(self) -> int | None:
         return min((first for first, _ in self._unfinished.values()), default=None)
 
     def add(self, message: Batch, chunk_header: str | None) -> Batch | None:
+        for subject in self._unfinished.keys() & OPTIONAL_SUBJECTS:
+            if message.time - self._chunk_times[subject] > ABANDONED_AFTER:
+                del self._unfinished[subject]
         first, chunks = self._unfinished.pop(message.subject, (0, []))
         if chunk_header is None:
             return message
@@ -72,4 +79,5 @@ class Assembler:
         if number == count:
             return Batch(message.sequence, message.subject, message.time, b"".join(chunks))
         self._unfinished[message.subject] = (first, chunks)
+        self._chunk_times[message.subject] = message.time
         return None

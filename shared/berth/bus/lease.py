@@ -63,7 +63,7 @@ class Lease:
         return True
 
     async def _take(self) -> bool:
-        with suppress(KeyWrongLastSequenceError):
+        with suppress(KeyNotFoundError, KeyWrongLastSequenceError):  # The first: it just lapsed.
             self._revision = await self._bucket.create(self._key, self._holder)
             return True
         # Our own write may have landed with its reply lost.

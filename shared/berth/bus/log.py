@@ -13,7 +13,7 @@ from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from berth.bus.connection import Bus, StartOver
-from berth.bus.framing import SUBJECT_PREFIX, CheckpointPointer, Cursor
+from berth.bus.framing import CHUNK_BYTES, SUBJECT_PREFIX, CheckpointPointer, Cursor
 from berth.bus.replicas import check_replicas, creating_stream
 from berth.errors import UnavailableError
 from berth.events.types import Subject
@@ -47,6 +47,9 @@ class Log:
         self.appended_through = 0
         self.limit_bytes = _UNLIMITED_BYTES
         self.room_for_facts_bytes = 0
+        self.size_bytes = self.last_sequence = 0
+        """As last verified."""
+        self.open_readers = 0
         self.replicas = 1
         self._verified_at_reconnect: int | None = None
         self._verified_at = -math.inf
@@ -146,6 +149,7 @@ class Log:
                 raise LogLost(f"the log {self.id} was rewound, so a new one begins")
         self._verified_at_reconnect, self._doubted_at = reconnects, None
         self._verified_at = max(self._verified_at, asked_at)
+        self.size_bytes, self.last_sequence = info.state.bytes, info.state.last_seq
         self.room_for_facts_bytes = await self._room_for_facts(info)
         return info.state.last_seq
 
@@ -191,6 +195,11 @@ class Log:
         if info.state.bytes > limit // 8 and (pointer := await self._newest_checkpoint()):
             kept_free = max(kept_free, 2 * pointer.size_bytes)
         return limit - kept_free - info.state.bytes
+
+    @property
+    def is_cramped(self) -> bool:
+        """Writers of facts may be waiting for room."""
+        return self.room_for_facts_bytes < min(CHUNK_BYTES, self.limit_bytes // 8)
 
     async def last_message(self, subject: Subject) -> api.RawStreamMsg | None:
         try:
