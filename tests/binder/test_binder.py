@@ -6,8 +6,8 @@ from berth.bus.appender import Appender
 from berth.bus.connection import connect
 from berth.bus.framing import Cursor
 from berth.bus.log import Log
-from berth.bus.reader import Reader
-from berth.events.types import LOG_START, BindFinished, Changed, Removed
+from berth.bus.reader import Reader, read_ledger
+from berth.events.types import LOG_START, BinderStarted, BindFinished, Changed, Removed
 from berth.runtime.health import Health
 from tests.builders import PODS, decide, engine_with, node, pod, read
 from tests.e2e.cluster_views import node_of
@@ -33,6 +33,11 @@ class Script:
         await self.write("decisions", decided)
         return await async_wait_until(lambda: self.logged_result(decided))
 
+    async def all_announced(self):
+        ledger, reader = await read_ledger(self.log)
+        await reader.close()
+        return not ledger.open
+
     async def logged_result(self, decided):
         reader = Reader(self.log, Cursor())
         events = [event async for batch in reader.catch_up() for event in batch.events()]
@@ -49,7 +54,8 @@ async def script(nats_server, kube):
 
 @pytest.fixture
 def binder(tmp_path, nats_server, api_server):
-    return Service("binder", tmp_path, nats_url=nats_server.url, kubeconfig=api_server.kubeconfig)
+    url = nats_server.url_for("binder")
+    return Service("binder", tmp_path, nats_url=url, kubeconfig=api_server.kubeconfig)
 
 
 async def test_what_becomes_of_a_decision(script, kube, binder):
@@ -79,6 +85,15 @@ async def test_what_becomes_of_a_decision(script, kube, binder):
         await script.write("cluster", Removed("Node", "n"))
         assert "n is gone" in (await script.result(await script.create("later"))).message
         assert (node_of(kube, "late"), node_of(kube, "later")) == (None, None)
+
+        await _a_replaced_binder_stops_at_its_successors_start(script, binder)
+
+
+async def _a_replaced_binder_stops_at_its_successors_start(script, binder):
+    """It still holds the lease and has nothing to append, so only the log can tell it."""
+    await async_wait_until(script.all_announced)
+    await script.write("binds", BinderStarted())
+    await async_wait_until(lambda: "another binder has taken over" in binder.log_file.read_text())
 
 
 async def test_a_binding_that_may_have_been_sent_is_never_withdrawn(

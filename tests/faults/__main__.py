@@ -23,7 +23,12 @@ _EXAMPLES_MAX = 5
 @click.option("--pods", type=click.IntRange(0), default=500, show_default=True, help="At least.")
 @click.option("--only", type=click.Choice(list(KINDS)), multiple=True, help="Kinds of fault.")
 @click.option("--without", type=click.Choice(list(SAFEGUARDS)), help="Remove a safeguard.")
-def main(seed, faults, pods, only, without):
+@click.option(
+    "--reporters/--no-reporters",
+    default=True,
+    help="Whether topology-updater and metrics-collector run too.",
+)
+def main(seed, faults, pods, only, **options):
     folder = Path(tempfile.mkdtemp(prefix="berth-faults-"))
     click.echo(f"Seed {seed}. Logs are in {folder}, which stays unless the run passes.")
     began = time.monotonic()
@@ -31,7 +36,7 @@ def main(seed, faults, pods, only, without):
     def say(news):
         click.echo(f"{time.monotonic() - began:5.0f} s  {news}")
 
-    outcome = asyncio.run(run(folder, seed, faults, pods, only or KINDS, without, say))
+    outcome = asyncio.run(run(folder, seed, faults, pods, kinds=only or KINDS, say=say, **options))
     click.echo(", ".join(f"{count:,} {what}" for what, count in outcome.figures.items()))
     if not outcome.breaches:
         shutil.rmtree(folder)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.faults.checker.cluster import Cluster
 from tests.faults.kube_proxy import refusal
-from tests.faults.stage import SERVERS_OF, Stage, frozen, kill
+from tests.faults.stage import Stage, frozen, kill
 from tests.faults.workload import Workload
 from tests.rig import async_wait_until
 
@@ -30,7 +30,7 @@ class Scene(NamedTuple):
 
     def replica(self):
         role = self.dice.choice([self.stage.leader] * 3 + [self.stage.standby])
-        return role(self.dice.choice(list(SERVERS_OF)))
+        return role(self.dice.choice(list(self.stage.services)))
 
     def link(self):
         return self.dice.choice(list(self.replica().links.values()))

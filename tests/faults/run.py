@@ -26,11 +26,13 @@ class Outcome(NamedTuple):
     figures: dict[str, int]
 
 
-async def run(folder, seed, fault_count, pod_count, kinds=tuple(KINDS), without=None, say=print):
+async def run(
+    folder, seed, fault_count, pod_count, *, kinds=KINDS, without=None, reporters=False, say=print
+):
     cluster, streams = Cluster(workload.nodes()), Streams()
     # Small, so that checkpoints, trimming and a full log all come often.
-    log_bytes = 2**20 * (1 if pod_count < _MANY_PODS else 4)
-    async with Stage(folder, log_bytes, without).running() as stage:
+    log_bytes = 2**20 * (2 if pod_count < _MANY_PODS else 4)
+    async with Stage(folder, log_bytes, without, reporters).running() as stage:
         dice = (random.Random(f"{seed} {use}") for use in ("pods", "deletions"))
         scene = Scene(stage, cluster, workload.Workload(stage, cluster, *dice), None)
         rounds = plan.rounds(seed, fault_count, list(kinds))
@@ -40,7 +42,9 @@ async def run(folder, seed, fault_count, pod_count, kinds=tuple(KINDS), without=
             stage.restart_crashed(),
         ):
             await scene.workload.prepare()
-            await _all_ready(stage)
+            unready = await _unready(stage)
+            assert not unready, unready
+            say("Every service is ready")
             stuck = await _storm(scene, rounds, pod_count, say)
             say("The faults are over; checking")
             outcome = await _judge(scene, streams)
@@ -59,9 +63,15 @@ async def _beside(*loops):
             await asyncio.wait(tasks, timeout=1)
 
 
-async def _all_ready(stage):
-    for replica in stage.replicas:
-        await async_wait_until(partial(_is_ready, replica), PATIENCE_SECONDS, replica.label)
+async def _unready(stage):
+    """Empty as soon as every replica has been ready."""
+    try:
+        for replica in stage.replicas:
+            ready = partial(_is_ready, replica)
+            await async_wait_until(ready, PATIENCE_SECONDS, f"{replica.label} to be ready")
+    except AssertionError as error:
+        return [str(error)]
+    return []
 
 
 async def _is_ready(replica):
@@ -113,12 +123,13 @@ async def _judge(scene, streams):
         with Nats(grave) as exhumed:
             await streams.read_all(exhumed.url)
     history, unkept = await _kept(stage, streams)
-    await _all_ready(stage)
+    unready = await _unready(stage)
     api_url = f"http://127.0.0.1:{stage.replicas_of('api')[0].port}"
     breaches = [
         *promises.no_node_is_overfilled(cluster),
         *promises.every_bind_was_logged(cluster, streams, history),
         *stranded,
+        *unready,
         *unkept,
         *await asyncio.to_thread(list, promises.the_history_replays(BERTH, api_url, history)),
     ]

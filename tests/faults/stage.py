@@ -24,6 +24,7 @@ SERVERS_OF = {
     "binder": ("nats", "kubernetes"),
     "api": ("nats", "postgres"),
 }
+REPORTERS = dict.fromkeys(("topology-updater", "metrics-collector"), ("nats", "kubernetes"))
 
 
 class Replica(Service):
@@ -40,7 +41,8 @@ class Replica(Service):
 
 
 class Stage:
-    def __init__(self, folder, log_bytes, without=None):
+    def __init__(self, folder, log_bytes, without, reporters):
+        self.services = SERVERS_OF | (REPORTERS if reporters else {})
         self.folder = folder
         self.replicas = []
         self.crashes = []
@@ -63,7 +65,7 @@ class Stage:
             self.session = await stack.enter_async_context(open_session(self.kubernetes))
             self.proxy = KubeProxy(self.kubernetes.url, self.session)
             await stack.enter_async_context(self.proxy.serving())
-            for name in SERVERS_OF:
+            for name in self.services:
                 for letter in "ab":
                     self.replicas.append(await self._start_replica(name, letter, stack))
             yield self
@@ -95,7 +97,8 @@ class Stage:
         folder = self.folder / letter
         folder.mkdir(exist_ok=True)
         links, settings = {}, {"log_max_bytes": self._log_bytes, "program": self._program}
-        for kind in SERVERS_OF[name]:
+        settings["wait_for"] = ",".join(self.services.keys() & REPORTERS)
+        for kind in self.services[name]:
             server = self.proxy if kind == "kubernetes" else self.servers[kind]
             link = links[kind] = await stack.enter_async_context(Link(server.port))
             if kind == "kubernetes":

@@ -1,4 +1,4 @@
-"""Every kind of fault once. `python -m tests.faults` makes the same run."""
+"""Every kind of fault once. `python -m tests.faults --no-reporters` makes the same run."""
 
 import shutil
 
