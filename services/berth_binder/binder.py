@@ -1,10 +1,14 @@
 """One term as the binder: carries out each open decision, and logs how it went."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NoReturn
+
+import structlog
+from structlog.contextvars import bind_contextvars
 
 from berth.bus.outbox import Outbox
 from berth.events.batch import Batch
@@ -21,12 +25,15 @@ from berth_binder.closures import Closures
 from berth_binder.conditions import mark_unscheduled
 from berth_binder.evictions import evict
 from berth_binder.lanes import Lanes
+from berth_binder.outcomes import report_bind
 from berth_binder.sender import Sender
 from berth_binder.volumes import Volumes
 
 _CONDITION_CONCURRENCY = 8
 # A retry with the same result is no new decision, yet its Event must not expire while it waits.
 _REMINDER_INTERVAL = timedelta(minutes=25)
+
+_log = structlog.get_logger()
 
 
 class Binder:
@@ -67,9 +74,12 @@ class Binder:
 
     async def _carry_out(self, entry: OpenDecision, objection: Callable[[], str | None]) -> None:
         decision, result = entry.decision, entry.result
+        bind_contextvars(decision=decision.id)
         if decision.node and result is None:
+            began = time.time_ns()
             result = await self._bind(decision, objection)
             self._outbox.put(result)
+            report_bind(decision, self._ledger.pods.get(decision.pod.uid), result, began)
         failure = _failure(decision, result)
         notices = [notice_of(decision, failure)]
         if failure is not None and (pod := self._ledger.pods.get(decision.pod.uid)):
@@ -96,6 +106,7 @@ class Binder:
         )
         for eviction in evictions:
             self._outbox.put(eviction)
+            _log.info("preempted", victim=str(eviction.victim), result=eviction.result)
         return [notice_to_victim(decision, e.victim) for e in evictions if e.result == "deleted"]
 
     def _is_latest(self, decision: Decision) -> bool:

@@ -1,6 +1,7 @@
 """Reads logs from where Postgres says that the history ends, and commits what follows."""
 
 import asyncio
+import time
 from contextlib import aclosing, suppress
 from typing import NoReturn
 
@@ -10,9 +11,10 @@ from berth.bus.framing import Cursor
 from berth.bus.log import Log, LogLost
 from berth.bus.reader import Reader, Trimmed
 from berth.events.batch import Batch
-from berth.events.types import Checkpoint
+from berth.events.types import BindFinished, Checkpoint, Decided
 from berth.past.source import LOG_LOST
 from berth.runtime.telemetry import meter
+from berth.runtime.tracing import traces
 from berth.store.database import Database
 from berth.store.fresh_events import FreshEvents
 from berth.store.recording import Overtaken, Progress, commit, log_number, read_progress
@@ -77,12 +79,14 @@ class Recorder:
     async def _store_from(self, log: Log, reader: Reader, end: int) -> None:
         async with aclosing(gather(reader, end)) as portions:
             async for batches, cursor in portions:
-                rows = Rows(self._number, self.stored.ordinal)
+                rows, began = Rows(self._number, self.stored.ordinal), time.time_ns()
                 if self.stored.log not in (0, self._number):
                     rows.gap = Gap(LOG_LOST, batches[0].time, batches[0].sequence)
                 for batch in batches:
                     rows.add(batch)
                 await self._commit(log, rows, cursor)
+                if traces.enabled:
+                    _trace(batches, began)
 
     async def _skip_to_checkpoint(self, log: Log) -> None:
         stored_through = self.stored.sequence if self._number == self.stored.log else 0
@@ -107,6 +111,18 @@ class Recorder:
         _decisions_stored.add(len(rows.attempts))
         if rows.gap:
             _log.warning("the history has a gap", reason=rows.gap.reason, log=log.id)
+
+
+def _trace(batches: list[Batch], began: int) -> None:
+    """A decision's span ends when the last that there is to store of it is stored."""
+    for batch in batches:
+        if batch.subject in ("decisions", "binds") and not batch.is_checkpoint:
+            for event in batch.events():
+                match event:
+                    case BindFinished():
+                        traces.recorded(event.pod_uid, event.decision_id, "bind", began)
+                    case Decided(decision=decision) if decision.outcome != "scheduled":
+                        traces.recorded(decision.pod.uid, decision.id, "decide", began)
 
 
 def _cursor(stored: Progress) -> Cursor:

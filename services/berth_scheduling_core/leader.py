@@ -100,9 +100,10 @@ class Leader:
                 await self._may_fold.wait()
 
     def _fold_held(self) -> None:
-        now, as_of = time.monotonic(), self._order.as_of
+        as_of = self._order.as_of
         for event in self._order.flush():
-            self._record(self._scheduler.witness(event, as_of, now))
+            now = time.monotonic()
+            self._record(self._scheduler.witness(event, as_of, now), now)
             self._scheduler.fold(event, now)
             self._debt.events += 1
             self._news.set()
@@ -140,29 +141,30 @@ class Leader:
             decided = scheduler.try_pod(uid, self._order.as_of, now)
             if isinstance(decided, Waiting):
                 return decided
-            self._record(decided)
+            self._record(decided, now)
         return True
 
     async def _consult(self, waiting: Waiting) -> None:
         self._may_fold.clear()
+        began = time.monotonic()
         attempt = await self._consultant.finish(waiting, self._ledger)
         pod, now = waiting.pod, time.monotonic()
         if attempt is None:
             self._scheduler.queue.broke(pod.uid, pod.priority, now)
         else:
-            self._record(self._scheduler.conclude(pod, attempt, self._order.as_of, now))
+            self._record(self._scheduler.conclude(pod, attempt, self._order.as_of, now), began)
         self._may_fold.set()
         self._fold_held()
         if self._held_config:
             self.configure(self._held_config)
 
-    def _record(self, decided: Decided | None) -> None:
+    def _record(self, decided: Decided | None, began: float) -> None:
         if decided:
             self._write(decided)
             decision = decided.decision
-            began = decision.time.timestamp()
-            self._metrics.count(decision, max(0, time.time() - began))
-            traces.decided(decision, int(began * 1e9))
+            seconds = time.monotonic() - began
+            self._metrics.count(decision, seconds)
+            traces.decided(decision, time.time_ns() - int(seconds * 1e9))
             if decision.outcome == "error":
                 pod = str(decision.pod)
                 _log.error("cannot decide", decision=decision.id, pod=pod, reason=decision.message)

@@ -1,4 +1,4 @@
-"""The core's metrics. They are read when scraped, so a decision pays for one addition."""
+"""The core's metrics, under kube-scheduler's names where they mean the same."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from opentelemetry.metrics import CallbackOptions, Observation
 
 from berth.model.decision import Decision
-from berth.runtime.telemetry import meter
+from berth.runtime.telemetry import gauge, meter
 from berth_scheduling_core.queue import Queue, State
 
 _QUEUE_NAMES: dict[State, str] = {
@@ -19,20 +19,53 @@ _QUEUE_NAMES: dict[State, str] = {
 class Metrics:
     def __init__(self) -> None:
         self.queue: Queue | None = None
+        """None unless this replica leads."""
         self._decisions: Counter[tuple[str, str]] = Counter()
+        self._degraded = False
         meter.create_observable_counter(
-            "berth_decisions", [self._observe_decisions], description="Decisions made."
+            "scheduler_schedule_attempts",
+            [self._observe_attempts],
+            description="Decisions, by result. A retry that fails as the last did is not one.",
+        )
+        meter.create_observable_counter(
+            "berth_observed_placements",
+            [self._observe_placements],
+            description="Other schedulers' placements that were judged.",
         )
         meter.create_observable_gauge(
             "scheduler_pending_pods", [self._observe_queue], description="Pods in each queue."
         )
+        gauge(
+            "berth_scheduling_degraded",
+            "1 if the last decision has a note, as when every usage report has expired.",
+            lambda: None if self.queue is None else int(self._degraded),
+        )
+        self._seconds = meter.create_histogram(
+            "scheduler_scheduling_algorithm_duration_seconds",
+            description="The time that a decision takes, with its extenders.",
+            explicit_bucket_boundaries_advisory=[0.000125 * 2**power for power in range(18)],
+        )
+        self._victims = meter.create_histogram(
+            "scheduler_preemption_victims",
+            description="The victims of each preemption.",
+            explicit_bucket_boundaries_advisory=[2**power for power in range(7)],
+        )
 
-    def count(self, decision: Decision) -> None:
+    def count(self, decision: Decision, seconds: float) -> None:
         self._decisions[decision.outcome, decision.profile] += 1
+        self._degraded = bool(decision.notes)
+        self._seconds.record(seconds)
+        if decision.victims:
+            self._victims.record(len(decision.victims))
 
-    def _observe_decisions(self, _: CallbackOptions) -> Iterable[Observation]:
+    def _observe_attempts(self, _: CallbackOptions) -> Iterable[Observation]:
         for (outcome, profile), count in list(self._decisions.items()):
-            yield Observation(count, {"outcome": outcome, "profile": profile})
+            if outcome != "observed":
+                yield Observation(count, {"result": outcome, "profile": profile})
+
+    def _observe_placements(self, _: CallbackOptions) -> Iterable[Observation]:
+        counts = list(self._decisions.items())
+        yield Observation(sum(count for (outcome, _), count in counts if outcome == "observed"))
 
     def _observe_queue(self, _: CallbackOptions) -> Iterable[Observation]:
         if self.queue is not None:

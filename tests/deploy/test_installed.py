@@ -6,8 +6,10 @@ import re
 import shutil
 import ssl
 import subprocess
+import urllib.request
 import zlib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import nats
@@ -20,17 +22,24 @@ from berth.errors import BerthError
 from berth.past.export_format import DIGEST_BYTES, OFFSET_BYTES
 from berth_cli.local import programs
 from berth_cli.local.network import free_port
+from berth_demo_nodes.definitions import STAND_INS
+from berth_demo_nodes.usage import node_metric
+from berth_topology_updater.node.definition import definition
 from tests.audit import overfilled_nodes
 from tests.builders import NODES, PODS, node, pod
-from tests.deploy.chart import install
+from tests.deploy.chart import ROOT, install
 from tests.deploy.local_pods import APPS, CORE, BundledNats, LocalPod, secret, service_of
+from tests.deploy.otlp_receiver import OtlpReceiver, attributes_of
 from tests.e2e.cluster_views import events, wait_bound, wait_refused
 from tests.rig import ApiServer, wait_until
 from tests.rig.certificates import self_signed
+from tests.rig.kube import ApiError
 from tests.rig.up import BERTH
 
 PLANTED = "planted-7f3a9c"
 NO_JETSTREAM_IN_THIS_ACCOUNT = 10039
+METRICS = "/apis/slo.koordinator.sh/v1alpha1/nodemetrics"
+TOPOLOGIES = "/apis/topology.node.k8s.io/v1alpha2/noderesourcetopologies"
 VALUES = {
     "bind": True,
     "nats": {"tlsSecret": "nats-tls"},
@@ -46,7 +55,10 @@ def system(tmp_path_factory, postgres_server):
         running.callback(shutil.rmtree, folder / "kubernetes" / "etcd")
         api_server = running.enter_context(ApiServer(folder / "kubernetes"))
         kube = api_server.client
-        install(api_server, **VALUES)
+        receiver = running.enter_context(OtlpReceiver())
+        tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, "OTEL_BSP_SCHEDULE_DELAY": 200}
+        install(api_server, **VALUES, env=tracing)
+        add_a_measured_node(kube)
         cert, key = self_signed(folder)
         files = {
             "ca.crt": cert.read_text(),
@@ -67,6 +79,21 @@ def system(tmp_path_factory, postgres_server):
         for service in services.values():
             wait_until(lambda each=service: each.waits() == [], 120, service.name)
         yield SimpleNamespace(**locals())
+
+
+def add_a_measured_node(kube):
+    for each in (*STAND_INS, definition()):
+        kube.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", each)
+    measured = kube.create(NODES, node("measured", unschedulable=True))
+    for path in (METRICS, TOPOLOGIES):
+        wait_until(lambda path=path: is_served(kube, path))
+    kube.create(METRICS, node_metric(measured, [], datetime.now(UTC)))
+
+
+def is_served(kube, path):
+    with suppress(ApiError):
+        return kube.get(path)
+    return None
 
 
 def database_for(postgres_server, password):
@@ -141,6 +168,76 @@ def test_it_schedules_preempts_and_records_with_no_refusal(system, history):
     for service in system.services.values():
         assert "refuses this user" not in service.log_file.read_text()
         assert "forbidden" not in service.log_file.read_text()
+
+
+def test_a_pod_has_one_connected_trace_across_four_services(system, history):
+    [decision] = [item for item in history if item.pod.name == "p0"]
+
+    def chain():
+        spans = [
+            (service, span)
+            for service, span in system.receiver.spans
+            if attributes_of(span)["k8s.pod.uid"] == decision.pod.uid
+        ]
+        children = {span.parent_span_id: (service, span) for service, span in spans}
+        links, parent = [], b""
+        while parent in children:
+            links.append(children[parent])
+            parent = links[-1][1].span_id
+        return links if len(links) >= 4 else None
+
+    links = wait_until(chain)
+    assert [(service, span.name) for service, span in links] == [
+        ("berth-node-watcher", "watch"),
+        ("berth-scheduling-core", "decide"),
+        ("berth-binder", "bind"),
+        ("berth-recorder", "record"),
+    ]
+    assert len({span.trace_id for _, span in links}) == 1
+    assert {attributes_of(span)["berth.decision.id"] for _, span in links[1:]} == {decision.id}
+
+
+def test_the_binders_log_names_the_decision(system, history):
+    [preemption] = [item for item in history if item.victims]
+    lines = map(json.loads, system.services["binder"].log_file.read_text().splitlines())
+    assert [line["decision"] for line in lines if line["event"] == "preempted"] == [preemption.id]
+
+
+def promtool(*arguments, given=None):
+    command = [programs.find("promtool"), *arguments]
+    done = subprocess.run(command, input=given, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def scrape(service):
+    with urllib.request.urlopen(f"http://127.0.0.1:{service.port}/metrics") as answer:
+        return answer.read().decode()
+
+
+def test_promtool_accepts_the_metrics_and_every_one_that_is_named_exists(system, history, tmp_path):
+    rules = ROOT / "deploy" / "alerts.yaml"
+    panels = json.loads((ROOT / "deploy" / "dashboard.json").read_text())["panels"]
+    queries = [t["expr"].replace("$__rate_interval", "5m") for p in panels for t in p["targets"]]
+    as_rules = [{"record": f"panel{number}", "expr": text} for number, text in enumerate(queries)]
+    (tmp_path / "panels").write_text(json.dumps({"groups": [{"name": "all", "rules": as_rules}]}))
+    promtool("check", "rules", rules, tmp_path / "panels")
+
+    kind = {"apiVersion": "topology.node.k8s.io/v1alpha2", "kind": "NodeResourceTopology"}
+    system.kube.create(TOPOLOGIES, kind | {"metadata": {"name": "no-zones"}, "zones": []})
+    pattern = r"\b(?:berth|scheduler|process)_[a-z_]+"
+    named = set(re.findall(pattern, " ".join([*queries, rules.read_text()])))
+
+    def exported():
+        text = "".join(map(scrape, system.services.values()))
+        return set(re.findall(f"^{pattern}", text, re.MULTILINE))
+
+    with suppress(AssertionError):
+        wait_until(lambda: named <= exported(), 90, poll_s=0.5)
+    assert named - exported() == set()
+    system.kube.delete(f"{TOPOLOGIES}/no-zones")
+    assert 'otel_scope_name="berth"' in scrape(system.services["scheduling-core"])
+    for service in system.services.values():
+        promtool("check", "metrics", given=scrape(service))
 
 
 def test_the_history_needs_credentials(reader, history):
@@ -257,7 +354,7 @@ def test_doctor_passes_the_chart_and_then_finds_what_is_broken(system, reader, h
     said = "\n".join(findings)
     assert "ok services: every service is ready" in said
     assert "ok rights: binder, as system:serviceaccount:berth:berth-binder, has what" in said
-    assert "warning usage: the cluster has neither" in said
+    assert re.search("usage: (Koordinator reports on 1|the NodeMetric of measured is stale)", said)
     assert "warning topology: no node reports" in said
     assert re.search("warning waiting pods: .*default/extra.*Insufficient cpu", said)
 

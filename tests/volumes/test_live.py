@@ -179,5 +179,5 @@ def scheduled_count(berth):
     return sum(
         float(line.split()[-1])
         for line in lines
-        if line.startswith("berth_decisions") and '"scheduled"' in line
+        if line.startswith("scheduler_schedule_attempts_total") and '"scheduled"' in line
     )

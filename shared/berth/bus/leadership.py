@@ -10,6 +10,7 @@ import structlog
 from berth.bus.connection import Bus, StartOver, connect
 from berth.bus.lease import TTL_SECONDS, Lease
 from berth.bus.log import Log
+from berth.bus.metrics import LogMetrics
 from berth.bus.reader import Reader, fold
 from berth.bus.status import answer_status
 from berth.events.batch import Batch
@@ -97,22 +98,23 @@ async def lead(settings: Settings, health: Health, term: Term) -> NoReturn:
 
 async def lead_warm(settings: Settings, health: Health, term: WarmTerm) -> NoReturn:
     """As `lead`, but `term` begins as a standby, and may write only once it is elected."""
+    metrics = LogMetrics()
     while True:
         health.starting()
         health.standing_by = False
         try:
             async with connect(settings.nats_url, health) as bus:
-                await together(bus.until_closed(), _one_term(bus, settings, term))
+                await together(bus.until_closed(), _one_term(bus, settings, term, metrics))
         except StartOver as reason:
             _log.warning("starting over", reason=str(reason))
             health.starting()
             await Backoff().pause()
 
 
-async def _one_term(bus: Bus, settings: Settings, term: WarmTerm) -> NoReturn:
+async def _one_term(bus: Bus, settings: Settings, term: WarmTerm, metrics: LogMetrics) -> NoReturn:
     log: Log | None = None
     await answer_status(bus, in_doubt=lambda: log is not None and not log.verified_since_reconnect)
-    log = await Log.open(bus, settings.log_max_bytes, settings.nats_replicas)
+    log = metrics.log = await Log.open(bus, settings.log_max_bytes, settings.nats_replicas)
     lease = Lease(bus, bus.health.service, settings.nats_replicas)
     election = Election(log, lease)
     try:

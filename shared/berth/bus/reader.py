@@ -20,6 +20,7 @@ class Trimmed(StartOver):
 class Reader:
     def __init__(self, log: Log, after: Cursor) -> None:
         self._log = log
+        log.open_readers += 1
         self._skip_through = after.sequence
         self._last_sequence = after.resume - 1
         self._puller = Puller(log, after.resume)
@@ -114,6 +115,7 @@ class Reader:
             interrupting.cancel()
 
     async def close(self) -> None:
+        self._log.open_readers -= 1
         await self._puller.close()
 
 

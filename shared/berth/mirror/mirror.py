@@ -1,6 +1,7 @@
 """Follows every kind of one subject, and appends what differs from the log."""
 
 import asyncio
+import time
 from contextlib import aclosing
 from typing import NoReturn, Self
 
@@ -10,13 +11,16 @@ from berth.bus.log import Log
 from berth.bus.outbox import Outbox
 from berth.bus.reader import fold, read_ledger
 from berth.events.ledger import Ledger
-from berth.events.types import Listing, Subject
+from berth.events.types import Changed, Event, Listing, Subject
 from berth.kube.client import KubeClient
 from berth.kube.watch import Follower, OptionalFollower
 from berth.mirror.differ import Differ
+from berth.model.decision import PodRef
+from berth.model.pod import Pod
 from berth.objects.kinds import Kind, kinds_on
 from berth.runtime.health import Health
 from berth.runtime.retry import together
+from berth.runtime.tracing import traces
 
 
 class Mirror:
@@ -58,10 +62,12 @@ class Mirror:
         differ, outbox = self._differs[kind], self._outbox
         async with aclosing(follower.notices()) as source:
             async for notices in source:
-                was_synced = differ.synced
+                was_synced, began = differ.synced, time.time_ns()
                 events = [event for notice in notices for event in differ.events(notice)]
                 for event in events:
                     outbox.put(event)
+                if traces.enabled:
+                    _trace_waiting_pods(events, began)
                 if events or differ.synced != was_synced:
                     self.changed.set()
                 if not self._started and self.synced:
@@ -70,3 +76,9 @@ class Mirror:
                     health.started()
                 if outbox.full:
                     await outbox.drained()
+
+
+def _trace_waiting_pods(events: list[Event], began: int) -> None:
+    for event in events:
+        if isinstance(event, Changed) and isinstance(pod := event.object, Pod) and pod.awaits_node:
+            traces.watched(PodRef(pod.namespace, pod.name, pod.uid), began)

@@ -11,7 +11,7 @@ import uvloop
 from berth.runtime.health import Health
 from berth.runtime.probes import serve_probes
 from berth.runtime.settings import Settings
-from berth.runtime.telemetry import start_telemetry
+from berth.runtime.telemetry import gauge, start_telemetry
 
 Serve = Callable[[Settings, Health], Awaitable[None]]
 
@@ -28,6 +28,8 @@ def run_service(name: str, serve: Serve, settings: Settings, *, own_probes: bool
 
     async def serving() -> None:
         health = Health(name)
+        gauge("berth_ready", "1 unless it waits for something.", lambda: int(not health.waits))
+        gauge("berth_standby", "1 while it does not lead.", lambda: int(health.standing_by))
         async with nullcontext() if own_probes else serve_probes(settings, health):
             await serve(settings, health)
 

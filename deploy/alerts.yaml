@@ -1,0 +1,64 @@
+# Prometheus alert rules for Berth. docs/operations.md says what each part's absence means.
+groups:
+  - name: berth
+    rules:
+      - alert: BerthServiceDown
+        # Seen in the last day, and no replica is ready now. The api's readiness is its own alone.
+        expr: |
+          group by (service) (max_over_time(berth_ready[1d]))
+          unless group by (service) (berth_ready == 1 and berth_standby == 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} has no ready leader"
+          description: Run `berth doctor`, which says what it waits for.
+      - alert: BerthLogFilling
+        expr: max(berth_log_fill_ratio) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The log is {{ $value | humanizePercentage }} full
+          description: Scheduling stops at three quarters. Check the recorder and Postgres.
+      - alert: BerthLogLag
+        expr: max by (service) (berth_log_lag_messages) > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} is {{ $value }} messages behind the log"
+          description: Check that it is not short of CPU, and for the recorder that Postgres is not.
+      - alert: BerthSchedulingErrors
+        expr: sum(rate(scheduler_schedule_attempts_total{otel_scope_name="berth", result="error"}[10m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A plugin or an extender keeps failing
+          description: "`berth history --outcome error` gives the cause."
+      - alert: BerthBindingsFailing
+        expr: |
+          sum(rate(scheduler_scheduling_attempt_duration_seconds_count{otel_scope_name="berth", result="error"}[10m]))
+          > 0.1 * sum(rate(scheduler_scheduling_attempt_duration_seconds_count{otel_scope_name="berth"}[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of Bindings fail
+          description: The binder's log gives the reason for each.
+      - alert: BerthUsageStale
+        expr: max(berth_usage_report_age_seconds{report="oldest"}) > 180
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A node's usage report is {{ $value | humanizeDuration }} old
+          description: Such a node takes no pods until it reports again, or all have expired.
+      - alert: BerthSchedulingDegraded
+        expr: max(berth_scheduling_degraded) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods are placed without their nodes' real load
+          description: Every usage report has expired. Check metrics-collector and its source.
+      - alert: BerthUnreadableObjects
+        expr: sum by (kind) (increase(berth_unreadable_objects_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Berth cannot read a {{ $labels.kind }}
+          description: Run `berth doctor`, which names the object and the field.
