@@ -33,6 +33,8 @@ class Spanning(NamedTuple):
     """What it takes to judge a request that needs several zones. Only for columns."""
 
     sizes: Sequence[Amount]
+    held_by_one: Sequence[int]
+    """By first cell: an amount that the first zone of every node is large enough for."""
     memory_unused: Sequence[Mask]
     """By zone."""
     allowed: Mask
@@ -59,7 +61,7 @@ class Path:
 
 def admit(steps: Steps, room: Room, nodes: Truth = True) -> tuple[Truth, list[Path]]:
     """Where the kubelet may reject the pod, and the paths by which it may admit it."""
-    rejected, paths = nodes ^ nodes, [Path(nodes, nodes, {}, {})]
+    failures, paths = [], [Path(nodes, nodes, {}, {})]
     for step in steps:
         longer = []
         for path in paths:
@@ -67,15 +69,16 @@ def admit(steps: Steps, room: Room, nodes: Truth = True) -> tuple[Truth, list[Pa
             for zones, maybe, surely in _choices(step, steps, path, room):
                 maybe = maybe & stuck
                 if _anywhere(maybe):
-                    taken = _take(step, zones, path, room)
-                    longer.append(Path(maybe, maybe & surely & path.sure, *taken))
-                    stuck = stuck ^ (maybe & surely)
-                    if not _anywhere(stuck):
+                    surely = surely & stuck
+                    sure = surely if path.sure is path.nodes else surely & path.sure
+                    longer.append(Path(maybe, sure, *_take(step, zones, path, room)))
+                    stuck = stuck ^ surely
+                    if stuck is False:
                         break
-            rejected = rejected | stuck
+            failures.append(stuck)
         paths = longer[:_PATHS_MAX]
-        rejected = reduce(or_, (path.nodes for path in longer[_PATHS_MAX:]), rejected)
-    return rejected, paths
+        failures += [path.nodes for path in longer[_PATHS_MAX:]]
+    return (reduce(or_, failures) if steps else nodes ^ nodes), paths
 
 
 def _anywhere(truth: Truth) -> bool:
@@ -87,14 +90,17 @@ def _choices(
 ) -> Iterator[tuple[Zones, Truth, Truth]]:
     """Sets of zones in the kubelet's order, with where each may do and where it surely does."""
     for zone in range(room.zone_count):
-        yield (zone,), *_fits(step, (zone,), path, room)
-    if room.spanning:
-        for zones, allowed in _wide_sets(step, steps, room.zone_count, room.spanning):
-            surely = _fits(step, zones, path, room)[1] & allowed
-            yield zones, surely, surely
+        if fits := _fits(step, (zone,), path, room):
+            yield (zone,), *fits
+    spanning = room.spanning
+    if spanning and any(need.amount > spanning.held_by_one[need.first_cell] for need in step.needs):
+        for zones, allowed in _wide_sets(step, steps, room.zone_count, spanning):
+            if fits := _fits(step, zones, path, room):
+                surely = fits[1] & allowed
+                yield zones, surely, surely
 
 
-def _fits(step: Step, zones: Zones, path: Path, room: Room) -> tuple[Truth, Truth]:
+def _fits(step: Step, zones: Zones, path: Path, room: Room) -> tuple[Truth, Truth] | None:
     may, must = [], []
     for need in step.needs:
         first, wanted = need.first_cell, need.amount
@@ -104,7 +110,7 @@ def _fits(step: Step, zones: Zones, path: Path, room: Room) -> tuple[Truth, Trut
             elif need.binds_later_steps and 0 <= cell - first < room.zone_count:
                 untied = path.reusable[cell] == 0
                 if untied is False:
-                    return path.nodes ^ path.nodes, False
+                    return None
                 if untied is not True:
                     may.append(untied)
                     must.append(untied)
@@ -116,10 +122,9 @@ def _fits(step: Step, zones: Zones, path: Path, room: Room) -> tuple[Truth, Trut
 
 
 def _total(cells: Sequence[Amount], first: int, zones: Zones) -> Amount:
-    total = cells[first + zones[0]]
-    for zone in zones[1:]:
-        total = total + cells[first + zone]
-    return total
+    if len(zones) == 1:
+        return cells[first + zones[0]]
+    return sum(cells[first + zone] for zone in zones)
 
 
 def _take(

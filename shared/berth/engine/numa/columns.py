@@ -37,6 +37,8 @@ class Group:
             MILLICORES if n == CPU else 1 for n in layout.resources for _ in layout.listed
         ]
         self._memory_cells = [layout.first_cell(n) for n in layout.resources if is_memory(n)]
+        self._least_sizes = [AMOUNT_MAX] * cells
+        self._room: Room | None = None
         self._rows: Rows = np.zeros(1, np.intp)
         self._amounts = np.zeros((5, cells, 1), np.int64)
         self._whole_units = np.zeros((cells, 1))
@@ -68,9 +70,11 @@ class Group:
         return self._whole_units[:, : len(self)]
 
     def room(self) -> Room:
-        amounts = self._amounts[:, :, : len(self)]
-        spanning = self._spanning(self.settled)
-        return Room(self.layout.zone_count, list(amounts[_LOW]), list(amounts[_HIGH]), spanning)
+        """Views of the columns, which stay true until a node joins or leaves."""
+        if self._room is None:
+            low, high = (list(self._amounts[plane, :, : len(self)]) for plane in (_LOW, _HIGH))
+            self._room = Room(self.layout.zone_count, low, high, self._spanning(self.settled))
+        return self._room
 
     def hoped_room(self) -> Room:
         hoped = list(self._amounts[_HOPED, :, : len(self)])
@@ -83,33 +87,41 @@ class Group:
             self._amounts[_SIZES, :, : len(self)],
             self._flags[_FIRST_ZONE:, : len(self)],
         )
-        return Spanning(list(sizes), list(unused), allowed)
+        return Spanning(list(sizes), self._least_sizes, list(unused), allowed)
 
     def write(self, row: int, view: Outlook) -> None:
-        slot = self._slots.setdefault(row, len(self))
-        if slot == len(self._rows):
-            self._grow()
-        reading = view.reading
-        low = [max(amount, -AMOUNT_MAX) for amount in view.low]
-        self._rows[slot] = row
+        slot, reading = self._slots.get(row), view.reading
+        if slot is None:
+            slot = self._join(row)
+        self._least_sizes[:] = map(min, self._least_sizes, reading.sizes)
+        low = view.low if min(view.low, default=0) >= 0 else [max(n, -1) for n in view.low]
         self._amounts[:, :, slot] = (low, view.high, view.hoped, view.expected, reading.sizes)
         self._whole_units[:, slot] = [
             -(-amount // unit) or _NEXT_TO_NOTHING
             for amount, unit in zip(view.expected, self._units, strict=True)
         ]
-        memory_unused = (
-            all(view.hoped[f + zone] >= reading.allocatable[f + zone] for f in self._memory_cells)
-            for zone in range(self.layout.zone_count)
-        )
-        settled = not view.unreported and (view.low == view.high or view.low == view.hoped)
-        self._flags[:, slot] = (bool(view.unreported), settled, *memory_unused)
+        settled = not view.unreported and view.low in (view.high, view.hoped)
+        self._flags[_UNREPORTED, slot], self._flags[_SETTLED, slot] = bool(view.unreported), settled
+        for zone in range(self.layout.zone_count) if self.layout.policy == "restricted" else ():
+            self._flags[_FIRST_ZONE + zone, slot] = all(
+                view.hoped[first + zone] >= reading.allocatable[first + zone]
+                for first in self._memory_cells
+            )
 
     def remove(self, row: int) -> None:
         slot, last = self._slots.pop(row), len(self)
+        self._room = None
         if slot != last:
             for array in (self._rows, self._amounts, self._whole_units, self._flags):
                 array[..., slot] = array[..., last]
             self._slots[self._rows.item(slot)] = slot
+
+    def _join(self, row: int) -> int:
+        slot = self._slots[row] = len(self)
+        if slot == len(self._rows):
+            self._grow()
+        self._rows[slot], self._room = row, None
+        return slot
 
     def _grow(self) -> None:
         self._rows = np.tile(self._rows, 2)
@@ -164,13 +176,14 @@ class ZoneIndex(Index):
     def _refresh(self, row: int, cluster: Cluster, now: float) -> None:
         node, since_reports = self.table.nodes[row], cluster.ledger.since_reports
         since = since_reports.by_node.get(node.name, NOTHING) if node else NOTHING
-        self._set_refused(row, [each.shape for each in since.refused])
+        if since.refused or row in self._refused:
+            self._set_refused(row, [each.shape for each in since.refused])
         report = self.table.reports[TOPOLOGY].get(node.name) if node else None
         old, clock = self.outlooks.pop(row, None), Clock(now)
         reading = old.reading if old and old.reading.report is report else None
         if report and not reading:
             reading = Reading.of(report)
-        if old and not (reading and reading.layout == old.reading.layout):
+        if old and not (reading and reading.layout is old.reading.layout):
             self._leave(row, old.reading.layout)
         if reading:
             view = outlook(reading, since_reports, self.table.pods_on[row], clock)
@@ -178,7 +191,7 @@ class ZoneIndex(Index):
                 self.groups[reading.layout] = Group(reading.layout)
             self.groups[reading.layout].write(row, view)
             self.outlooks[row] = view
-        self._spans[:, row] = clock.since, clock.until
+        self._spans[0, row], self._spans[1, row] = clock.since, clock.until
         self._since, self._until = max(self._since, clock.since), min(self._until, clock.until)
 
     def _leave(self, row: int, layout: Layout) -> None:

@@ -64,7 +64,7 @@ Steps = tuple[Step, ...]
 def layout_of(report: NodeResourceTopology) -> Layout:
     zones = report.zones
     stocks = [item for zone in zones for item in zone.resources.items()]
-    return Layout(
+    layout = Layout(
         report.policy,
         report.scope,
         report.zones_max,
@@ -76,6 +76,13 @@ def layout_of(report: NodeResourceTopology) -> Layout:
             for zone in zones
         ),
     )
+    return _shared(layout)
+
+
+@lru_cache(maxsize=1024)
+def _shared(layout: Layout) -> Layout:
+    """One object for all nodes alike, which a cache then finds without comparing fields."""
+    return layout
 
 
 def figures(report: NodeResourceTopology, layout: Layout) -> tuple[Cells, Cells, Cells]:

@@ -55,12 +55,20 @@ def all_admitted(pods: tuple[Steps, ...], zone_count: int, low: Cells, high: Cel
         return False
 
 
-def left_in_turn(pods: Iterable[Steps], zone_count: int, free: Cells) -> Cells:
-    """If they come in this order. One that no single zone holds drains them from the first."""
+def left_in_turn(pods: Iterable[Steps], zone_count: int, free: Cells) -> tuple[Cells | None, Cells]:
+    """What is left if they come in this order: at least, if that is known, and most likely.
+
+    A pod that no single zone holds drains them from the first.
+    """
+    least: Cells | None = free
     for steps in pods:
         rejected, paths = admit(steps, Room(zone_count, free, free))
-        free = _drained(steps, zone_count, free) if rejected else _after(paths[0], free, free)[1]
-    return free
+        if rejected:
+            least, free = None, _drained(steps, zone_count, free)
+        else:
+            lower, higher = _after(paths[0], free, free)
+            least, free = lower if least == free else None, higher
+    return least, free
 
 
 def _drained(steps: Steps, zone_count: int, free: Cells) -> Cells:

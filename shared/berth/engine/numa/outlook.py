@@ -93,10 +93,8 @@ def outlook(
     included = {pod.uid for pod in found.included}
     evicted = [pod for uid, pod in seen.items() if uid not in placed and not pod.finished]
     passers_by = [*since.departed, *_suppose_gone(evicted, included, found)]
-    unreported = sorted(
-        (p for uid, p in placed.items() if uid not in included and steps_of(shape_of(p), layout)),
-        key=_placement_order,
-    )
+    steps = {u: steps_of(shape_of(p), layout) for u, p in placed.items() if u not in included}
+    unreported = sorted((placed[uid] for uid in steps if steps[uid]), key=_placement_order)
     staying = [pod for pod in found.included if pod.uid in placed]
     low, high = _free_after_departures(reading, found, staying)
     floor, expected, hoped = available, low, high
@@ -107,10 +105,12 @@ def outlook(
         rivals = [each.shape for each in passers_by if each.name not in shown]
         floor = tuple(map(sub, available, reading.sum_of_peaks(rivals))) if rivals else available
         floor = _without_memory(layout, floor) if spans else floor
-        pods = tuple(steps_of(shape_of(pod), layout) for pod in unreported)
-        expected = left_in_turn(pods, layout.zone_count, low)
-        hoped = expected if high == low else left_in_turn(pods, layout.zone_count, high)
-        low = tuple(map(sub, low, _most_drawn(reading, pods, floor, high)))
+        pods = tuple(steps[pod.uid] for pod in unreported)
+        least, expected = left_in_turn(pods, layout.zone_count, low)
+        hoped = expected if high == low else left_in_turn(pods, layout.zone_count, high)[1]
+        if least is None or floor != high or len(set(pods)) > 1:
+            least = tuple(map(sub, low, _most_drawn(reading, pods, floor, high)))
+        low = least
     low = _without_memory(layout, low) if spans else low
     if spans and _memory_spans_zones(reading, Inclusion(True), staying):
         hoped = _without_memory(layout, hoped)

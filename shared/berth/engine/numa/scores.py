@@ -1,7 +1,7 @@
 """The four scoring strategies, for one group of nodes."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, Resources
 from berth.model.topology import MILLICORES
 
+_ONE = np.uint8(1)
+
 Strategy = Literal["LeastAllocated", "MostAllocated", "BalancedAllocation", "LeastNUMANodes"]
 
 
@@ -20,13 +22,13 @@ def score_group(
     pod: Pod, group: Group, strategy: Strategy, weights: Mapping[str, int]
 ) -> Numbers | int:
     layout = group.layout
+    if layout.policy != "single-numa-node" and strategy != "LeastNUMANodes":
+        return 0
     whole = layout.scope == "pod" or pod.container_requests is not None
     parts = [_effective_request(pod)] if whole else [c.requests for c in pod.each_container]
     requests = [{name: amount for name, amount in part.items() if amount} for part in parts]
     if strategy == "LeastNUMANodes":
         return _fewest_zones(requests, group)
-    if layout.policy != "single-numa-node":
-        return 0
     total = _lowest_zone(_zone_scores(requests[0], group, strategy, weights))
     for request in requests[1:]:
         total += _lowest_zone(_zone_scores(request, group, strategy, weights))
@@ -71,7 +73,7 @@ def _zone_scores(
         if strategy == "LeastAllocated":
             np.ceil(percent, out=percent)
             np.subtract(MAX_SCORE, percent, out=percent)
-            percent *= percent > 0
+            np.maximum(percent, 0.0, out=percent)
         else:
             percent *= percent <= MAX_SCORE
             np.floor(percent, out=percent)
@@ -93,8 +95,8 @@ def _balance(terms: list[tuple[int, Numbers]], count: int) -> Numbers:
 
 def _lowest_zone(scores: Numbers) -> Numbers:
     """The lowest above 0, if there is one. As bytes, 0 less one is the highest of all."""
-    lowest = (scores.astype(np.uint8) - np.uint8(1)).min(axis=0) + np.uint8(1)
-    numbers: Numbers = lowest.astype(np.float64)
+    lowest = reduce(np.minimum, scores.astype(np.uint8) - _ONE)
+    numbers: Numbers = (lowest + _ONE).astype(np.float64)
     return numbers
 
 

@@ -1,4 +1,6 @@
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -7,7 +9,7 @@ from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.numa.admission import admit
 from berth.engine.numa.columns import Group, ZoneIndex
-from berth.engine.numa.layout import steps_of
+from berth.engine.numa.layout import Steps, steps_of
 from berth.engine.numa.scores import Strategy, score_group
 from berth.engine.plugin import Args, Plugin, Rejection
 from berth.engine.resource_weights import ResourceWeight
@@ -16,7 +18,6 @@ from berth.model.topology import Shape, full_name, shape_of
 
 REJECTED_BEFORE = "node(s) rejected a pod of this shape since their last NUMA report"
 CANNOT_ALIGN = "node(s) cannot align the pod to their NUMA zones"
-AWAITS_REPORT = "node(s) need a newer NUMA report to be sure of aligning the pod"
 
 # Trying the orders of admission is a loop over nodes, so it is for few of them.
 _FEW_NODES = 16
@@ -49,18 +50,25 @@ class NodeResourceTopologyMatch(Plugin):
         if not cluster.ledger.topologies or not (shape := shape_of(pod)):
             return
         index, size = ZoneIndex.of(cluster), cluster.table.size
-        refused, unsure = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+        failing = np.zeros(size, np.bool_)
         for group in index.groups.values():
-            _judge(shape, group, refused, unsure)
+            if group.layout.can_reject and (steps := steps_of(shape, group.layout)):
+                failing[group.rows] = _not_sure(steps, group)
         if rows := index.refusing.get(shape):
             barred = only_rows(size, list(rows))
             yield Rejection(REJECTED_BEFORE, barred)
-            refused, unsure, remaining = refused & ~barred, unsure & ~barred, remaining & ~barred
-        for row in _worth_a_proof(pod, cluster, remaining & ~refused, unsure):
+            failing, remaining = failing & ~barred, remaining & ~barred
+        sure_count = int(np.count_nonzero(remaining & ~failing))
+        nominated = cluster.table.row_of.get(cluster.ledger.nominations.get(pod.uid, ""))
+        if sure_count > _FEW_NODES and nominated is None:
+            yield Rejection(CANNOT_ALIGN, failing, preemption_helps=True)
+            return
+        unsure = likely_to_admit(shape, index, failing)
+        for row in _worth_a_proof(pod, index, remaining & unsure, sure_count, nominated):
             view = index.outlooks[row]
-            unsure[row] = not (view.unreported and view.admits_in_any_order(shape))
-        yield Rejection(CANNOT_ALIGN, refused, preemption_helps=True)
-        yield Rejection(AWAITS_REPORT, unsure)
+            failing[row] = not (view.unreported and view.admits_in_any_order(shape))
+        # Nothing is evicted for room that the next report may well show.
+        yield Rejection(CANNOT_ALIGN, failing, preemption_helps=~unsure)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         if not cluster.ledger.topologies:
@@ -73,29 +81,36 @@ class NodeResourceTopologyMatch(Plugin):
         return scores
 
 
-def _judge(shape: Shape, group: Group, refused: Mask, unsure: Mask) -> None:
-    """Marks the group's rows: `unsure` are those that the next report may well open."""
-    if not group.layout.can_reject or not (steps := steps_of(shape, group.layout)):
-        return
-    failing, paths = admit(steps, group.room(), np.ones(len(group), np.bool_))
-    for path in paths:
+def _not_sure(steps: Steps, group: Group) -> Mask:
+    """Where the kubelet may reject the pod, or an unreported pod because of it."""
+    rejected, paths = admit(steps, group.room(), np.ones(len(group), np.bool_))
+    failing: Mask = rejected
+    if paths:
         # Within `low`, the pod takes nothing that an unreported pod might have wanted.
-        failing |= (path.nodes ^ path.sure) & group.has_unreported
-    doubtful = failing & ~group.settled
-    if np.count_nonzero(doubtful):
-        doubtful ^= admit(steps, group.hoped_room(), doubtful)[0]
-        unsure[group.rows[doubtful]] = True
-    refused[group.rows[failing ^ doubtful]] = True
+        failing |= reduce(or_, (path.nodes ^ path.sure for path in paths)) & group.has_unreported
+    return failing
 
 
-def _worth_a_proof(pod: Pod, cluster: Cluster, hopeful: Mask, unsure: Mask) -> list[int]:
+def likely_to_admit(shape: Shape, index: ZoneIndex, failing: Mask) -> Mask:
+    """Those of the failing nodes that have room if all has gone as foreseen since their report."""
+    likely = np.zeros_like(failing)
+    for group in index.groups.values():
+        doubtful = failing[group.rows] & ~group.settled
+        if np.count_nonzero(doubtful):
+            rejected, _ = admit(steps_of(shape, group.layout), group.hoped_room(), doubtful)
+            likely[group.rows] = doubtful ^ rejected
+    return likely
+
+
+def _worth_a_proof(
+    pod: Pod, index: ZoneIndex, unsure: Mask, sure_count: int, nominated: int | None
+) -> list[int]:
     """Every unsure node among few; among many, some, and only if no node is sure."""
-    rows, hopeful_count = np.flatnonzero(hopeful & unsure), np.count_nonzero(hopeful)
-    if hopeful_count <= _FEW_NODES or not len(rows):
+    rows = np.flatnonzero(unsure)
+    if len(rows) + sure_count <= _FEW_NODES:
         return list(rows.tolist())
-    nominated = cluster.table.row_of.get(cluster.ledger.nominations.get(pod.uid, ""))
     chosen = [nominated] if nominated is not None and unsure[nominated] else []
-    if len(rows) == hopeful_count:
-        luck = ZoneIndex.of(cluster).name_hashes[rows] ^ stable_hash(full_name(pod))
+    if not sure_count:
+        luck = index.name_hashes[rows] ^ stable_hash(full_name(pod))
         chosen += rows[np.argpartition(luck, _PROOFS_MAX)[:_PROOFS_MAX]].tolist()
     return chosen

@@ -6,7 +6,7 @@ from berth.engine.numa.columns import ZoneIndex
 from berth.engine.numa.layout import Steps, steps_of
 from berth.engine.numa.outlook import Outlook
 from berth.engine.plugin import Plugin, Rejection
-from berth.engine.plugins.node_resource_topology import AWAITS_REPORT, REJECTED_BEFORE
+from berth.engine.plugins.node_resource_topology import REJECTED_BEFORE, likely_to_admit
 from berth.explain.case import Case, Objection
 from berth.explain.words import amount, clock, listed, titles
 from berth.model.pod import Pod
@@ -35,10 +35,10 @@ def alignment(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterat
         if reason == REJECTED_BEFORE:
             cause = "its kubelet rejected such a pod"
             yield Objection(cause, reason, nodes, lambda row: _refusal(case, row))
-        elif reason == AWAITS_REPORT:
-            yield Objection("NUMA report is behind", reason, nodes, doubt, distance=0.1)
         else:
-            yield Objection("no NUMA zone fits", reason, nodes, lack, holders, distance=0.5)
+            likely = likely_to_admit(shape_of(case.pod), ZoneIndex.of(case.engine.cluster), nodes)
+            yield Objection("awaits a NUMA report", reason, likely, doubt, distance=0.1)
+            yield Objection("no NUMA zone fits", reason, nodes & ~likely, lack, holders, 0.5)
 
 
 def _figures(case: Case, view: Outlook) -> str:
