@@ -3,12 +3,13 @@
 import json
 import subprocess
 
+from berth_demo_nodes.fleet import HOT
 from tests.builders import ZONE, pod_term, required, spread
 from tests.rig import wait_until
 from tests.rig.up import Up
 from tests.volumes.storage_builders import IS_DEFAULT, local_volume, stateful_set, storage_class
 
-HOSTS = [f"general-{zone}{number}" for zone in "abc" for number in (1, 2)]
+HOSTS = sorted({f"general-{zone}{number}" for zone in "abc" for number in (1, 2)} - HOT)
 
 
 def kubectl(demo, arguments, stdin=None):
