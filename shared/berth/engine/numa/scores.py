@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from functools import lru_cache, reduce
-from typing import Literal
+from operator import add
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from berth.engine.arrays import MAX_SCORE, Numbers, divide_whole
 from berth.engine.numa.columns import Group
@@ -13,7 +15,8 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, Resources
 from berth.model.topology import MILLICORES
 
-_ONE = np.uint8(1)
+Small = NDArray[np.unsignedinteger[Any]]
+"""Narrow integers, over which a pass costs a fraction of one over doubles."""
 
 Strategy = Literal["LeastAllocated", "MostAllocated", "BalancedAllocation", "LeastNUMANodes"]
 
@@ -54,7 +57,7 @@ def _effective_request(pod: Pod) -> Resources:
 
 def _zone_scores(
     request: Resources, group: Group, strategy: Strategy, weights: Mapping[str, int]
-) -> Numbers:
+) -> Small:
     """By zone, then by node."""
     layout, free = group.layout, group.expected_whole_units
     known = {
@@ -64,39 +67,47 @@ def _zone_scores(
     }
     terms = {n: (a, free[first : first + layout.zone_count]) for n, (a, first) in known.items()}
     if not terms:
-        return np.zeros((1, len(group)))
+        return np.zeros((1, len(group)), np.uint8)
     if strategy == "BalancedAllocation":
         return _balance(list(terms.values()), len(request))
-    total: Numbers | None = None
-    for name, (amount, available) in terms.items():
-        percent = float(amount * MAX_SCORE) / available
-        if strategy == "LeastAllocated":
-            np.ceil(percent, out=percent)
-            np.subtract(MAX_SCORE, percent, out=percent)
-            np.maximum(percent, 0.0, out=percent)
-        else:
-            percent *= percent <= MAX_SCORE
-            np.floor(percent, out=percent)
-        if weights.get(name, 1) != 1:
-            percent *= weights[name]
-        total = percent if total is None else np.add(total, percent, out=total)
-    assert total is not None
-    return divide_whole(total, sum(weights.get(name, 1) for name in request))
+    weight_total = sum(weights.get(name, 1) for name in request)
+    kind = np.min_scalar_type(weight_total * MAX_SCORE)
+    percent = _percent_left if strategy == "LeastAllocated" else _percent_taken
+    percents = [
+        (percent(*term).astype(kind, copy=False), weights.get(name, 1))
+        for name, term in terms.items()
+    ]
+    total: Small = reduce(
+        add, (each if weight == 1 else each * weight for each, weight in percents)
+    )
+    return total // weight_total
 
 
-def _balance(terms: list[tuple[int, Numbers]], count: int) -> Numbers:
+def _percent_left(amount: int, available: Numbers) -> Small:
+    taken = float(amount * MAX_SCORE) / available
+    np.minimum(taken, float(MAX_SCORE), out=taken)
+    return MAX_SCORE - np.ceil(taken, out=taken).astype(np.uint8)
+
+
+def _percent_taken(amount: int, available: Numbers) -> Small:
+    taken = float(amount * MAX_SCORE) / available
+    taken *= taken <= MAX_SCORE
+    return taken.astype(np.uint8)
+
+
+def _balance(terms: list[tuple[int, Numbers]], count: int) -> Small:
     """A resource of which a zone has nothing counts as wholly used."""
     fractions = [np.where(free < 1, 1.0, amount / free) for amount, free in terms]
     stacked = np.array(fractions + [np.ones_like(fractions[0])] * (count - len(terms)))
     variance = stacked.var(axis=0, ddof=1) if count > 1 else 0.0
     scores: Numbers = np.trunc((1 - variance) * MAX_SCORE) * (stacked <= 1).all(axis=0)
-    return np.abs(scores)
+    return scores.astype(np.uint8)
 
 
-def _lowest_zone(scores: Numbers) -> Numbers:
-    """The lowest above 0, if there is one. As bytes, 0 less one is the highest of all."""
-    lowest = reduce(np.minimum, scores.astype(np.uint8) - _ONE)
-    numbers: Numbers = (lowest + _ONE).astype(np.float64)
+def _lowest_zone(scores: Small) -> Numbers:
+    """The lowest above 0, if there is one. Unsigned, 0 less one is the highest of all."""
+    lowest = reduce(np.minimum, scores - 1)
+    numbers: Numbers = (lowest + 1).astype(np.float64)
     return numbers
 
 
