@@ -103,7 +103,9 @@ def _check_each_connection(engine: Engine, where: str) -> None:
     def check(driver: Any, _: object) -> None:
         try:
             check_schema(driver, where)
-            driver.rollback()
+            # Postgres overrates a query over many partitions, and would spend seconds compiling it.
+            driver.cursor().execute("SET jit = off")
+            driver.commit()
         except BaseException:
             driver.close()
             raise
