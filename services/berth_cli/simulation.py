@@ -18,12 +18,14 @@ from berth.model.usage import FUTURE_TOLERANCE_SECONDS, NodeMetric
 
 Ask = Callable[[Ledger, Pod, ExtenderCall], ExtenderReply]
 
+_TOLERANCE = timedelta(seconds=FUTURE_TOLERANCE_SECONDS)
+
 
 class Simulation:
     def __init__(
         self, config: Config, objects: Iterable[AnyObject], now: datetime | None = None
     ) -> None:
-        """Without `now`, the clock is the newest usage report's time, or else the real one."""
+        """Without `now`, the clock is the newest report's time, or else the real one."""
         self._profiles = [profile.name for profile in config.profiles]
         self._engine = Engine(registry=installed_plugins())
         self._engine.apply(Configured(LOG_START, config))
@@ -31,8 +33,8 @@ class Simulation:
         self.reported_later: list[str] = []
         """The nodes whose usage reports were left out, being from after `now`."""
         for item in objects:
-            if isinstance(item, NodeMetric) and item.time:
-                if now and item.time - now > timedelta(seconds=FUTURE_TOLERANCE_SECONDS):
+            if isinstance(item, NodeMetric | NodeResourceTopology) and item.time:
+                if now and isinstance(item, NodeMetric) and item.time - now > _TOLERANCE:
                     self.reported_later.append(item.name)
                     continue
                 times.append(item.time)

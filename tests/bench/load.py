@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import random
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ import click
 from msgspec.structs import replace
 
 from berth.bus.outbox import BATCH_EVENTS_MAX
+from berth.client import Client
 from berth.events.batch import Batch
 from berth.events.types import LOG_START, Changed, encode_events
 from berth.model.usage import NodeMetric
@@ -30,11 +32,13 @@ from tests.past.rig import store_batches
 from tests.recorder.rig import sql
 from tests.rig import ApiServer, Postgres, wait_until
 from tests.rig.kube_scheduler import KubeScheduler
-from tests.rig.up import Up
+from tests.rig.up import BERTH, Up
 
 NODE_MILLICORES, POD_ESTIMATE_MILLICORES, THRESHOLD = 16_000, 425, 65
 SIZE = {"cpu": "500m", "memory": "512Mi"}
 REPORT_LIFETIME_SECONDS = 180
+# At 1,500 decisions a second, 5,000 nodes would report about half as often as this.
+DECISIONS_A_REPORT = 10
 MINUTES_A_DAY = 24 * 60
 SCHEDULERS = {
     "Berth": lambda folder, server: Up(folder, "--kubeconfig", server.kubeconfig),
@@ -61,6 +65,12 @@ def percent(millicores):
     return int(millicores * 100 / NODE_MILLICORES + 0.5)
 
 
+def check_replay(up, bound_count):
+    stored = Client(up.url).decisions
+    wait_until(lambda: sum(each.bind == "bound" for each in stored()) >= bound_count)
+    subprocess.run([*BERTH, "replay", "--server", up.url], stdout=sys.stderr, check=True)
+
+
 def run_burst(scheduler, usage, pod_count):
     """Pods by node."""
     with tempfile.TemporaryDirectory() as scratch, ApiServer(Path(scratch)) as server:
@@ -70,13 +80,16 @@ def run_burst(scheduler, usage, pod_count):
         reported = datetime.now(UTC)
         kube.create_many(NODE_METRICS, reports_of(usage, reported))
         with (
-            SCHEDULERS[scheduler](Path(scratch), server),
+            SCHEDULERS[scheduler](Path(scratch), server) as running_scheduler,
             Arrivals(server, PODS, "spec.nodeName!=") as binds,
         ):
             kube.create_many(PODS, [sized(f"pod-{n}", SIZE, SIZE) for n in range(pod_count)])
             expiry = reported + timedelta(seconds=REPORT_LIFETIME_SECONDS - 5)
             wait_until(lambda: len(binds.times) == pod_count or datetime.now(UTC) > expiry, 200)
-            return Counter(filter(None, (pod["spec"].get("nodeName") for pod in kube.list(PODS))))
+            placed = Counter(filter(None, (p["spec"].get("nodeName") for p in kube.list(PODS))))
+            if scheduler == "Berth":
+                check_replay(running_scheduler, placed.total())
+            return placed
 
 
 @click.group(help=__doc__, invoke_without_command=True)
@@ -117,7 +130,6 @@ def busy_engine(node_count, pods_a_node):
 
 
 def engine_rate(node_count, pods_a_node, pod_count):
-    """Every node reports once during the run, which is far more often than it would."""
     engine = busy_engine(node_count, pods_a_node)
     sockets = Machine([Zone(8, memory={"memory": 2**35})] * 2)
     for name in list(engine.ledger.nodes):
@@ -127,11 +139,12 @@ def engine_rate(node_count, pods_a_node, pod_count):
     reports = list(engine.ledger.objects["NodeMetric"].values())
     for pod in waiting:
         engine.apply(Changed(pod))
+    engine.decide(waiting[0], "builds the indexes", NOW)
     gc.collect()
     started = time.perf_counter()
     for number, pod in enumerate(waiting):
-        for each in reports[number::pod_count]:
-            engine.apply(Changed(each))
+        if number % DECISIONS_A_REPORT == 0:
+            engine.apply(Changed(reports[number // DECISIONS_A_REPORT % node_count]))
         decision = engine.decide(pod, pod.uid, NOW).decision
         assert {PLUGIN, "NodeResourceTopologyMatch"} <= decision.candidates[0].scores.keys()
         engine.apply(engine.event(decision, LOG_START))
