@@ -45,8 +45,8 @@ class Binder:
         self._closures = Closures(ledger)
         self._lanes = Lanes()
         self._bindings = bindings
-        self._volumes = Volumes(client, health, ledger)
-        self._conditions = Sender(client, health, _CONDITION_CONCURRENCY)
+        self._volumes = Volumes(client, health, ledger, bindings.gate)
+        self._conditions = Sender(client, health, _CONDITION_CONCURRENCY, bindings.gate)
         self._announcer = Announcer(
             Sender(client, health, announcer.CONCURRENCY), lambda: bindings.sender.saturated
         )

@@ -45,9 +45,10 @@ def finished(decision: Decision, failure: str | None) -> BindFinished:
 
 
 class Bindings:
-    def __init__(self, client: KubeClient, health: Health, confirm_log: Gate) -> None:
-        # The core of a new log knows nothing of what was decided in a lost one.
-        self.sender = Sender(client, health, _CONCURRENCY, confirm_log)
+    def __init__(self, client: KubeClient, health: Health, gate: Gate) -> None:
+        """`gate` stops a binder that was replaced, or whose log is lost, before each write."""
+        self.gate = gate
+        self.sender = Sender(client, health, _CONCURRENCY, gate)
 
     async def bind(self, decision: Decision, objection: Callable[[], str | None]) -> BindFinished:
         """`objection` may withdraw the Binding, but only until it is first sent."""

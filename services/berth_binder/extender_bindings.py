@@ -53,10 +53,9 @@ class ExtenderBindings(Bindings):
         health: Health,
         transport: Transport,
         ledger: Ledger,
-        confirm_log: Gate,
+        gate: Gate,
     ) -> None:
-        super().__init__(client, health, confirm_log)
-        self._confirm_log = confirm_log
+        super().__init__(client, health, gate)
         self._transport = transport
         self._ledger = ledger
         self._inherited = set(ledger.open)
@@ -86,7 +85,7 @@ class ExtenderBindings(Bindings):
         while extender := self._extender_of(decision):
             request = await self._request(decision, extender)
             await self._slots.acquire()
-            await self._confirm_log()
+            await self.gate()
             if not may_land and (withdrawn := objection()):
                 self._slots.release()
                 return finished(decision, f"Binding withdrawn: {withdrawn}")

@@ -49,7 +49,7 @@ async def _term(
     await fold(ledger, _while_in_office(reader.catch_up(), log.appended_through))
     outbox = Outbox(appender)
     health.started()
-    bindings = ExtenderBindings(client, health, transport, ledger, log.confirm)
+    bindings = ExtenderBindings(client, health, transport, ledger, appender.confirm)
     binder = Binder(client, health, bindings, ledger, outbox)
     batches = _while_in_office(reader.follow(), log.appended_through)
     await together(outbox.run(), binder.run(batches), _notice_recovery(client, health))

@@ -17,7 +17,7 @@ from berth.model.storage import (
     reaches,
 )
 from berth.runtime.health import Health
-from berth_binder.sender import Sender
+from berth_binder.sender import Gate, Sender
 from berth_binder.volume_writes import (
     VolumeError,
     VolumeWrites,
@@ -34,8 +34,8 @@ _Topic = tuple[str, str]
 
 
 class Volumes:
-    def __init__(self, client: KubeClient, health: Health, ledger: Ledger) -> None:
-        self._writes = VolumeWrites(Sender(client, health, _CONCURRENCY))
+    def __init__(self, client: KubeClient, health: Health, ledger: Ledger, gate: Gate) -> None:
+        self._writes = VolumeWrites(Sender(client, health, _CONCURRENCY, gate))
         self._ledger = ledger
         self._claims = cast(
             dict[str, PersistentVolumeClaim], ledger.objects["PersistentVolumeClaim"]

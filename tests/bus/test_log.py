@@ -80,6 +80,8 @@ async def test_a_deposed_writer_cannot_append(open_log):
     log = await open_log()
     await (await Appender.open(log, "cluster")).append([Synced("new")])
     with pytest.raises(Deposed):
+        await old.confirm()
+    with pytest.raises(Deposed):
         await old.append([Synced("stale")])
     assert await events_in(Reader(log, Cursor())) == [Synced("old"), Synced("new")]
 

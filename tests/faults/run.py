@@ -49,7 +49,7 @@ async def run(
             say("The faults are over; checking")
             outcome = await _judge(scene, streams)
             say("Checked")
-    return outcome._replace(breaches=stuck + outcome.breaches + stage.crashes)
+    return outcome._replace(breaches=stuck + outcome.breaches)
 
 
 @asynccontextmanager
@@ -67,14 +67,15 @@ async def _unready(stage):
     """Empty as soon as every replica has been ready."""
     try:
         for replica in stage.replicas:
-            ready = partial(_is_ready, replica)
+            ready = partial(_is_ready, replica, stage)
             await async_wait_until(ready, PATIENCE_SECONDS, f"{replica.label} to be ready")
     except AssertionError as error:
         return [str(error)]
     return []
 
 
-async def _is_ready(replica):
+async def _is_ready(replica, stage):
+    assert not stage.crashes, stage.crashes[0]
     waits = await asyncio.to_thread(replica.readiness)
     # An api also speaks for services that this stage does not run, so any answer will do.
     return waits is not None if replica.name == "api" else waits == []
@@ -123,12 +124,14 @@ async def _judge(scene, streams):
         with Nats(grave) as exhumed:
             await streams.read_all(exhumed.url)
     history, unkept = await _kept(stage, streams)
+    crashes, stage.crashes = stage.crashes, []
     unready = await _unready(stage)
     api_url = f"http://127.0.0.1:{stage.replicas_of('api')[0].port}"
     breaches = [
         *promises.no_node_is_overfilled(cluster),
         *promises.every_bind_was_logged(cluster, streams, history),
         *stranded,
+        *crashes,
         *unready,
         *unkept,
         *await asyncio.to_thread(list, promises.the_history_replays(BERTH, api_url, history)),

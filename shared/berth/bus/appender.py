@@ -1,5 +1,7 @@
 """Conditional appends to one subject: they order a writer's batches and fence a deposed writer."""
 
+import asyncio
+import math
 import secrets
 import time
 from functools import partial
@@ -27,6 +29,8 @@ _FACT_SUBJECTS = ("cluster", "topology", "usage")
 _WRONG_STREAM = 10060
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _FULL = (10077, 10023)
+# Less than a lease can take to lapse.
+_CONFIRMED_SECONDS = 1
 
 
 class Deposed(StartOver):
@@ -44,6 +48,8 @@ class Appender:
         self._last_sequence = last_sequence
         self._checkpoint = checkpoint
         self._writer = secrets.token_hex(6)
+        self._confirmed_at = -math.inf
+        self._confirming = asyncio.Lock()
 
     @classmethod
     async def open(cls, log: Log, subject: Subject) -> Self:
@@ -62,6 +68,19 @@ class Appender:
         pointer = CheckpointPointer(0, max(1, min(resume, checkpoint.as_of.sequence)), len(body))
         await self._append(body, pointer)
         self._checkpoint = pointer._replace(sequence=self._last_sequence)
+
+    async def confirm(self) -> None:
+        """Before an act that no append fences: raises StartOver if we were replaced a while ago."""
+        async with self._confirming:
+            if (asked_at := time.monotonic()) - self._confirmed_at > _CONFIRMED_SECONDS:
+                ask = partial(self._log.last_message, self._subject)
+                last = await self._log.bus.retrying(ask, "log")
+                is_later = last is not None and (last.seq or 0) > self._last_sequence
+                append_id = (last.headers or {}).get(APPEND_HEADER, "") if last else ""
+                if is_later and not append_id.startswith(self._writer):
+                    raise Deposed(f"another writer has appended to {self._subject}")
+                self._confirmed_at = asked_at
+        await self._log.confirm()
 
     async def _append(self, body: bytes, checkpoint_once_whole: CheckpointPointer | None) -> None:
         starts = range(0, len(body), CHUNK_BYTES)
