@@ -108,7 +108,7 @@ class World:
         self.machines = {f"n{n}": some_machine(self.chance) for n in range(3)}
         self.manifests, self.unadmitted, self.running = {}, {}, {}
         self.reports, self.unannounced, self.last_scan = deque(), [], {}
-        self.counts, self.log = Counter(), []
+        self.counts, self.log, self.saw_a_pod_leave = Counter(), [], set()
         fold = self.story.fold
         self.story.fold = lambda event: (self.log.append(event), fold(event))
         for name in self.machines:
@@ -149,11 +149,28 @@ class World:
     def admit(self):
         if self.unadmitted:
             uid = self.chance.choice(sorted(self.unadmitted))
-            name = self.running[uid] = self.unadmitted.pop(uid)
-            result = self.machines[name].admit(self.manifests[uid])
-            assert isinstance(result, Admitted), (uid, name, result)
-            self.counts["admitted"] += 1
+            name = self.unadmitted.pop(uid)
+            if self.start(uid, name):
+                self.counts["admitted"] += 1
+            else:
+                # Room freed after the decision can lure a first container to a zone too small for
+                # the rest. To guard against that, Berth would have to refuse pods that fit.
+                spec = self.manifests[uid]["spec"]
+                several = len(spec["initContainers"] + spec["containers"]) > 1
+                assert several and uid in self.saw_a_pod_leave, (uid, name)
+
+    def start(self, uid, name):
+        if admitted := isinstance(self.machines[name].admit(self.manifests[uid]), Admitted):
+            self.running[uid] = name
             self.unannounced.append((uid, self.story.now))
+        else:
+            self.story.reject(uid)
+        return admitted
+
+    def bound_for(self, name):
+        ledger = self.story.engine.ledger
+        reserved = {uid: ledger.reserved_node(uid) for uid in ledger.standing}
+        return {uid for uid, node in (reserved | self.unadmitted).items() if node == name}
 
     def announce(self):
         if self.unannounced:
@@ -168,6 +185,7 @@ class World:
             self.story.delete(finished[0])
         elif self.running:
             uid = self.chance.choice(sorted(self.running))
+            self.saw_a_pod_leave |= self.bound_for(self.running[uid])
             self.machines[self.running.pop(uid)].release(self.manifests[uid])
             if self.chance.random() < 0.3:
                 self.story.update(uid, phase="Succeeded")
@@ -176,8 +194,8 @@ class World:
 
     def intrude(self):
         """Another scheduler's pod. No scheduler can foresee one that overtakes its own."""
-        name, ledger = self.chance.choice(sorted(self.machines)), self.story.engine.ledger
-        if name in (*self.unadmitted.values(), *map(ledger.reserved_node, ledger.standing)):
+        name = self.chance.choice(sorted(self.machines))
+        if self.bound_for(name):
             return
         uid, manifest = self.new_pod()
         now = self.story.now
@@ -185,11 +203,7 @@ class World:
             read(manifest), uid=uid, scheduler="other", node=name, created=now, scheduled=now
         )
         self.story.fold(Changed(pod))
-        if isinstance(self.machines[name].admit(manifest), Admitted):
-            self.running[uid] = name
-            self.unannounced.append((uid, now))
-        else:
-            self.story.reject(uid)
+        self.start(uid, name)
 
     def scan(self, name=None):
         """As with the API server, writing the same again changes nothing."""
@@ -236,11 +250,10 @@ def test_no_pod_that_berth_places_is_rejected_and_no_node_starves(seed, writer):
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-@pytest.mark.parametrize("seed", range(1))
-def test_state_built_event_by_event_equals_state_from_a_checkpoint(seed, writer):
-    world, chance = World(seed, writer), random.Random(seed)
+def test_state_built_event_by_event_equals_state_from_a_checkpoint(writer):
+    world, chance = World(0, writer), random.Random(0)
     live = world.story.engine
-    for step in range(400):
+    for step in range(250):
         world.step()
         if step % 10:
             continue

@@ -185,6 +185,14 @@ def test_nothing_is_evicted_for_room_that_the_next_report_may_show():
     assert story.place(pinned("larger", 6, priority=9)).victims[0].name == "low"
 
 
+def test_a_pod_that_came_and_went_unreported_may_have_moved_another():
+    story = story_of(8, 8)
+    story.run(pinned("brief", 6))
+    story.run(pinned("moved", 4))
+    story.delete("brief")
+    assert largest(story) == 4
+
+
 def rejecting(writer="pod zones", reason="TopologyAffinityError"):
     story = story_of(8, 8, writer=writer)
     story.place(pinned("first", 4))
