@@ -113,7 +113,8 @@ services:
     environment:
       <<: *kubeconfig
       BERTH_NATS_URL: nats://topology-updater:${BERTH_NATS_PASSWORD_TOPOLOGY_UPDATER:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
-      BERTH_TSC_LABELS: ${BERTH_TSC_LABELS:-auto}
+      # The demo has VMs, but no KubeVirt to write their labels.
+      BERTH_TSC_LABELS: ${BERTH_TSC_LABELS:-write}
 
   metrics-collector:
     <<: *cluster-client

@@ -26,7 +26,10 @@ services:
     environment:
       POSTGRES_PASSWORD: ${BERTH_POSTGRES_PASSWORD:?set it to a secret of letters and digits}
   node-watcher: *cluster-client
-  topology-updater: *cluster-client
+  topology-updater:
+    <<: *cluster-client
+    environment:
+      BERTH_TSC_LABELS: ${BERTH_TSC_LABELS:-auto}
   metrics-collector: *cluster-client
   scheduling-core: *cluster-client
   binder: *cluster-client

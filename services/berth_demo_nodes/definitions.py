@@ -1,7 +1,4 @@
-"""Custom resources of Koordinator and KubeVirt, without their schemas or their controllers.
-
-There is no `kubevirts` resource, so Berth sees no KubeVirt and writes the TSC labels itself.
-"""
+"""Custom resources of Koordinator and KubeVirt, without their schemas or their controllers."""
 
 import asyncio
 from collections.abc import Sequence

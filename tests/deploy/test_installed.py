@@ -34,6 +34,7 @@ from tests.e2e.cluster_views import events, wait_bound, wait_refused
 from tests.rig import ApiServer, wait_until
 from tests.rig.certificates import self_signed
 from tests.rig.kube import ApiError
+from tests.rig.promtool import promtool
 from tests.rig.up import BERTH
 
 PLANTED = "planted-7f3a9c"
@@ -203,12 +204,6 @@ def test_the_binders_log_names_the_decision(system, history):
     assert [line["decision"] for line in lines if line["event"] == "preempted"] == [preemption.id]
 
 
-def promtool(*arguments, given=None):
-    command = [programs.find("promtool"), *arguments]
-    done = subprocess.run(command, input=given, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def scrape(service):
     with urllib.request.urlopen(f"http://127.0.0.1:{service.port}/metrics") as answer:
         return answer.read().decode()
@@ -326,8 +321,9 @@ async def test_a_user_is_kept_to_its_own_subjects(system, user, subject):
 async def test_a_subscriber_hears_the_feed_and_cannot_reach_the_log(system, history):
     stream = (await log_info(system)).config.name
     connection, _ = await connected(system, "subscriber")
+    body = json.dumps({"stream_name": stream}).encode()
     for call in ("STREAM.INFO", "STREAM.PURGE", "CONSUMER.CREATE"):
-        answer = await connection.request(f"$JS.API.{call}.{stream}", timeout=30)
+        answer = await connection.request(f"$JS.API.{call}.{stream}", body, timeout=30)
         assert json.loads(answer.data)["error"]["err_code"] == NO_JETSTREAM_IN_THIS_ACCOUNT
     everything = await connection.subscribe(">")
     await connection.flush()

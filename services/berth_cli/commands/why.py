@@ -30,7 +30,7 @@ def why(
     """Say why a pod waits, node by node, or why it went to its node.
 
     The pod may have been deleted. In its place, name a workload: deploy/NAME, sts/NAME, ds/NAME,
-    rs/NAME, job/NAME or cj/NAME.
+    rs/NAME, job/NAME, cj/NAME or vmi/NAME.
 
     \b
     berth why shop/web-1

@@ -28,7 +28,6 @@ _CONDA_SPECS = {
     _POSTGRES: [f"postgresql {POSTGRES_MAJOR}.*"],
     "etcd": ["etcd"],
     "helm": ["kubernetes-helm"],
-    "prometheus": ["prometheus"],
 }
 _GROUPS = {
     "kube-apiserver": _KUBERNETES,
@@ -37,8 +36,6 @@ _GROUPS = {
     "kubectl": _KUBERNETES,
     "etcd": "etcd",
     "helm": "helm",
-    "prometheus": "prometheus",
-    "promtool": "prometheus",
     "initdb": _POSTGRES,
     "openssl": _POSTGRES,
     "pg_dump": _POSTGRES,
@@ -53,7 +50,7 @@ def find(program: str) -> Path:
     if program == "nats-server":
         return _find_nats_server()
     group = _GROUPS[program]
-    return _fetch_once(group, partial(_fetch_from_conda, group)) / "bin" / program
+    return fetch_once(group, partial(_fetch_from_conda, group)) / "bin" / program
 
 
 def cache_dir() -> Path:
@@ -69,7 +66,7 @@ def _find_nats_server() -> Path:
     if installed := shutil.which("nats-server"):
         return Path(installed)
     try:
-        prefix = _fetch_once("nats-server", partial(debian.unpack, "nats-server"))
+        prefix = fetch_once("nats-server", partial(debian.unpack, "nats-server"))
     except UnavailableError as error:
         raise UnavailableError(
             f"nats-server is not on PATH, and {error}. Install it with your package manager "
@@ -78,7 +75,7 @@ def _find_nats_server() -> Path:
     return next(prefix.glob("usr/*bin/nats-server"))
 
 
-def _fetch_once(group: str, fetch: Callable[[Path], None]) -> Path:
+def fetch_once(group: str, fetch: Callable[[Path], None]) -> Path:
     """A prefix counts only once it is marked, so an interrupted fetch starts again."""
     cache = cache_dir()
     prefix = cache / group

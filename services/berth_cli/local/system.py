@@ -101,10 +101,12 @@ class System:
             environment["BERTH_NATS_URL"] = self.nats.url_for(service)
         if service in ("recorder", "api"):
             environment["BERTH_DATABASE_URL"] = self._postgres.url
+        # The demo has KubeVirt's resource without its controller, so auto would wait in vain.
+        stands_in = self.plan.demo and self.plan.tsc_labels == "auto"
         return environment | {
             "BERTH_HOST": LOOPBACK,
             "BERTH_WAIT_FOR": ",".join(_REPORTERS),
-            "BERTH_TSC_LABELS": self.plan.tsc_labels,
+            "BERTH_TSC_LABELS": "write" if stands_in else self.plan.tsc_labels,
             "BERTH_KUBECONFIG": str(kubeconfig or ""),
             "BERTH_OBSERVE": str(self.plan.observe),
             "BERTH_CONFIG": str(self.plan.config or ""),

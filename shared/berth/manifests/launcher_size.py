@@ -14,13 +14,16 @@ _MEBIBYTE = 2**20
 _PROCESSES_MIB = 260
 _EACH_VCPU_MIB = 8
 _PASSTHROUGH_MIB = 1024
+_DEDICATED_MIB = 100
+_TPM_MIB = 53
 _PAGE_TABLE_SHARE = 512
 _SHARED_VCPU_MILLICORES = 100
 
 ASSUMED = (
     f"launcher pods are assumed to need the guest's memory plus an overhead of {_PROCESSES_MIB}Mi, "
-    f"{_EACH_VCPU_MIB}Mi a vCPU, 1/{_PAGE_TABLE_SHARE} of that memory and, with host devices, "
-    f"{_PASSTHROUGH_MIB}Mi; {_SHARED_VCPU_MILLICORES}m cpu a shared vCPU unless they request cpu; "
+    f"{_EACH_VCPU_MIB}Mi a vCPU, 1/{_PAGE_TABLE_SHARE} of that memory, {_TPM_MIB}Mi for a TPM, "
+    f"{_DEDICATED_MIB}Mi for dedicated CPUs and {_PASSTHROUGH_MIB}Mi for host devices; "
+    f"{_SHARED_VCPU_MILLICORES}m cpu a shared vCPU unless they request cpu; "
     "and to find KVM on every node"
 )
 
@@ -46,7 +49,12 @@ class HostDevice(Wire):
     device_name: str = ""
 
 
+class Tpm(Wire):
+    enabled: bool = True
+
+
 class Devices(Wire):
+    tpm: Tpm | None = None
     gpus: list[HostDevice] = []
     host_devices: list[HostDevice] = []
 
@@ -90,6 +98,8 @@ def launcher_resources(domain: Domain) -> tuple[Json, int]:
         + _EACH_VCPU_MIB * domain.vcpus
         + -(-domain.memory_bytes // (_PAGE_TABLE_SHARE * _MEBIBYTE))
         + _PASSTHROUGH_MIB * bool(passed)
+        + _DEDICATED_MIB * domain.cpu.dedicated_cpu_placement
+        + _TPM_MIB * bool(domain.devices.tpm and domain.devices.tpm.enabled)
     ) * (not domain.resources.overcommit_guest_overhead)
     limits: dict[str, Any] = dict(Counter(each.device_name for each in passed if each.device_name))
     memory = overhead_mib * _MEBIBYTE

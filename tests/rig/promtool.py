@@ -1,0 +1,22 @@
+"""Prometheus's checker, from PATH or from Debian's package."""
+
+import shutil
+import subprocess
+
+from berth.errors import UnavailableError
+from berth_cli.local import debian, programs
+
+
+def _unpack(prefix):
+    try:
+        debian.unpack("promtool", prefix)
+    except UnavailableError:
+        debian.unpack("prometheus", prefix)  # Until Debian 13 it was part of this.
+
+
+def promtool(*arguments, given=None):
+    program = (
+        shutil.which("promtool") or programs.fetch_once("promtool", _unpack) / "usr/bin/promtool"
+    )
+    done = subprocess.run([program, *arguments], input=given, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
