@@ -67,6 +67,7 @@ def up(
     from berth_cli.local.system import Plan, System
 
     notes = read_config(config).notes
+    preflight.check_api_variables()
     if not demo:
         preflight.check_cluster(kubeconfig)
     with claim(data_dir, "demo" if demo else "cluster") as data:

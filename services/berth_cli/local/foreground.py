@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 import threading
 from contextlib import suppress
@@ -76,12 +77,12 @@ def _show_news(news: ConfigNews, stopping: threading.Event) -> None:
 def _show_decisions(api_url: str, since: datetime, stopping: threading.Event) -> None:
     # The supervisor already says when the api has died, and at Ctrl-C it is no news.
     logging.getLogger("berth.client").setLevel(logging.ERROR)
+    token, token_file = map(os.environ.get, ("BERTH_AUTH_TOKEN", "BERTH_AUTH_TOKEN_FILE"))
+    client = Client(api_url, token=token, token_file=token_file)
     # The client reconnects by itself, but only once it has connected.
     with suppress(OSError):
         while not stopping.is_set():
-            events = takewhile(
-                lambda _: not stopping.is_set(), Client(api_url).subscribe(since=since)
-            )
+            events = takewhile(lambda _: not stopping.is_set(), client.subscribe(since=since))
             with suppress(UnavailableError):
                 print_events((each for each in events if isinstance(each.data, Decision)), "table")
             stopping.wait(_RETRY_S)

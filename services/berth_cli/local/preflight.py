@@ -1,6 +1,7 @@
 """What `berth up` checks before it starts anything."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -22,6 +23,13 @@ def check_cluster(kubeconfig: Path | None) -> None:
         if kubeconfig is not None:
             raise
         raise InputError(f"{error}; name a cluster with --kubeconfig, or try --demo") from error
+
+
+def check_api_variables() -> None:
+    """The api would obey them, and `berth up` could then not reach its own child."""
+    for name in ("BERTH_TLS_CERT_FILE", "BERTH_TOKEN_REVIEW"):
+        if os.environ.get(name):
+            raise InputError(f"{name} is for `berth run api`; here, set BERTH_AUTH_TOKEN instead")
 
 
 def check_port(port: int, flag: str) -> None:

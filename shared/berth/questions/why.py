@@ -34,7 +34,8 @@ def why(source: Source, text: str, namespace: str | None, node: str | None) -> E
 def why_decided(source: Source, decision_id: str, node: str | None) -> Explanation:
     recorded = source.decision(decision_id)
     if recorded is None:
-        raise InputError(f"there is no decision with the id {decision_id}")
+        perhaps = ", or it has expired" if source.has_expired() else ""
+        raise InputError(f"there is no decision with the id {decision_id}{perhaps}")
     ref = recorded.decision.pod
     life = life_of(source, Pod(ref.name, ref.namespace, ref.uid))
     return _at_decision(source, recorded.decision, life, node)
@@ -53,7 +54,8 @@ def _why_pod(source: Source, last: PodVersion, node: str | None) -> Explanation:
             return _at_decision(source, chosen, life, node)
     # A retry with the same result is no new decision, so a waiting pod's last one may be stale.
     current = exists and not pod.finished
-    time = span_of(source).last if current else last.valid_from
+    span = span_of(source)
+    time = span.last if current else max(last.valid_from, span.first)
     engine = state_at(source, None if current else time)
     return explain_state(engine, life, time, current=current, node=node)
 
