@@ -118,8 +118,9 @@ async def _judge(scene, streams):
     stage, cluster = scene.stage, scene.cluster
     stranded = await _settled(lambda: promises.every_pod_that_fits_is_bound(cluster))
     if not stranded and (fillers := await scene.workload.fill_up()):
-        await async_wait_until(lambda: _count_fillers(cluster) == fillers)
+        await async_wait_until(lambda: fillers <= cluster.names_seen, PATIENCE_SECONDS)
         stranded = await _settled(lambda: promises.every_pod_that_fits_is_bound(cluster))
+    landings = list(cluster.landings)  # Before the decisions are read, so that none is missed.
     for grave in stage.graves:
         with Nats(grave) as exhumed:
             await streams.read_all(exhumed.url)
@@ -129,7 +130,7 @@ async def _judge(scene, streams):
     api_url = f"http://127.0.0.1:{stage.replicas_of('api')[0].port}"
     breaches = [
         *promises.no_node_is_overfilled(cluster),
-        *promises.every_bind_was_logged(cluster, streams, history),
+        *promises.every_bind_was_logged(landings, streams, history),
         *stranded,
         *crashes,
         *unready,
@@ -146,10 +147,6 @@ async def _judge(scene, streams):
         "stores destroyed": len(stage.graves),
     }
     return Outcome(breaches, figures)
-
-
-def _count_fillers(cluster):
-    return sum(pod["metadata"]["name"].startswith("filler") for pod in cluster.pods.values())
 
 
 async def _settled(breaches):

@@ -40,7 +40,7 @@ def test_binds_without_a_decision_of_their_own():
     for name, decision in [("right", "1"), ("reborn", "1"), ("unlogged", "2")]:
         cluster.see(name, placed(name, decision))
     history = History([Stored("1", "right", "n")], [])
-    breaches = promises.every_bind_was_logged(cluster, Streams(), history)
+    breaches = promises.every_bind_was_logged(cluster.landings, Streams(), history)
     assert [breach.split()[1] for breach in breaches] == ["reborn", "unlogged"]
 
 

@@ -54,9 +54,9 @@ class Workload:
     async def fill_up(self):
         """Enough of the smallest pods to take all room, so a leaked reservation strands one."""
         size = min(_SIZES_MILLICORES)
-        count = sum(self._free().values()) // size
-        await asyncio.gather(*(self._create(_pod(f"filler-{n}", size)) for n in range(count)))
-        return count
+        names = {f"filler-{n}" for n in range(sum(self._free().values()) // size)}
+        await asyncio.gather(*(self._create(_pod(name, size)) for name in names))
+        return names
 
     async def recreate_pod(self, name):
         await self._send("DELETE", f"{PODS}/{name}", {"gracePeriodSeconds": 0})

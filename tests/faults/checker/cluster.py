@@ -29,6 +29,7 @@ class Cluster:
         self.nodes = {node["metadata"]["name"]: node for node in nodes}
         self.pods = {}
         """By etcd's key."""
+        self.names_seen = set()
         self.landings = []
         self.overfills = []
 
@@ -53,6 +54,7 @@ class Cluster:
         if not pod:
             return
         self.pods[key] = pod
+        self.names_seen.add(pod["metadata"]["name"])
         if (node := node_of(pod)) and not (before and node_of(before)):
             metadata = pod["metadata"]
             decision = metadata.get("annotations", {}).get("berth.dev/decision")

@@ -32,9 +32,9 @@ def no_node_is_overfilled(cluster):
         yield f"1: {landing.pod} overfilled {landing.node} (decision {landing.decision})"
 
 
-def every_bind_was_logged(cluster, streams, history):
+def every_bind_was_logged(landings, streams, history):
     decided = {stored.id: stored for stored in history.decisions} | streams.logged
-    for landing in cluster.landings:
+    for landing in landings:
         decision = decided.get(landing.decision)
         if decision is None:
             yield f"2: {landing.pod} was bound by {landing.decision}, which was never logged"
