@@ -107,7 +107,6 @@ def stop(updater):
 
 
 def test_who_writes_in_each_mode(start, kube):
-    define(kube, "VirtualMachineInstance")
     kube.create_many(NODES, [host("a", 2 * G), host("b", B, scalable=True)])
     untouched = versions(kube, NODES)
     with start("observing", observe="true", tsc_labels="write") as updater:
@@ -125,7 +124,7 @@ def test_who_writes_in_each_mode(start, kube):
         assert (updater.nodes("updated"), updater.nodes("failed")) == (updated, 0)
         assert updated >= 2
 
-        define(kube, "KubeVirt")
+        define(kube, "VirtualMachineInstance")
         kube.create(VMIS, vmi("v", hint=HINT))
         updater.wait_differing(1)
         assert updater.metric("berth_tsc_writing") == 0
@@ -133,6 +132,7 @@ def test_who_writes_in_each_mode(start, kube):
         assert f"tsc-frequency-{HINT}" in updater.log_file.read_text()
         stop(updater)
 
+    define(kube, "KubeVirt")
     kube.create(KUBEVIRTS, kubevirt(0))
     with start("writing", tsc_labels="write") as updater:
         wait_until(lambda: updater.nodes("skipped"))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Literal
 
 import structlog
@@ -20,8 +21,8 @@ from berth_topology_updater.cluster.nodes import NODES_PATH
 Mode = Literal["auto", "write", "observe"]
 Result = Literal["updated", "skipped", "failed"]
 
+_KUBEVIRT_PATHS = (*KINDS["VirtualMachineInstance"].paths, *KINDS["KubeVirt"].paths)
 _PATCHES_AT_ONCE = 8
-_NOT_FOUND = 404
 
 _log = structlog.get_logger()
 
@@ -56,10 +57,11 @@ class Labeller:
             self._complain({"": f"cannot tell whether KubeVirt is installed: {error}"})
             return False
         changes = {name: patch for name, patch in patches.items() if patch}
-        self.results["skipped"] += len(patches) - len(changes) * writing
         if writing:
+            self.results["skipped"] += len(patches) - len(changes)
             await self._write(hinter, changes, again=periodic)
         else:
+            self.results["skipped"] += len(patches)
             self._report(changes)
         self.passes += 1
         return not (writing and self.differing)
@@ -67,7 +69,7 @@ class Labeller:
     async def _may_write(self) -> bool:
         """Asked before every pass, since KubeVirt may be installed at any time."""
         writing = self._mode == "write" or (
-            self._mode == "auto" and not await served_path(self._client, KINDS["KubeVirt"].paths)
+            self._mode == "auto" and not await served_path(self._client, _KUBEVIRT_PATHS)
         )
         if writing != self.writing:
             self.writing = writing
@@ -112,7 +114,7 @@ class Labeller:
             if reply.ok:
                 self._sent[node.name] = node, patch
                 self.results["updated"] += 1
-            elif reply.status == _NOT_FOUND:
+            elif reply.status == HTTPStatus.NOT_FOUND:
                 self.results["skipped"] += 1
             else:
                 failures[node.name] = reply.message
