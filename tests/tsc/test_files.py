@@ -37,6 +37,7 @@ def machine(name, domain=INVTSC, **spec):
     ("domain", "requests", "qos"),
     [
         ({}, {"cpu": 100, "memory": (1024 + 270) * MI}, "Burstable"),
+        ({"devices": {"tpm": {}}}, {"cpu": 100, "memory": (1024 + 323) * MI}, "Burstable"),
         (
             {"cpu": {"cores": 2, "sockets": 2}, "resources": {"requests": {"memory": "512Mi"}}},
             {"cpu": 400, "memory": (512 + 293) * MI},
@@ -53,7 +54,7 @@ def machine(name, domain=INVTSC, **spec):
                 "memory": {"guest": "1Gi", "hugepages": {"pageSize": "2Mi"}},
                 "devices": {"gpus": [{"deviceName": "example.com/gpu"}] * 2},
             },
-            {"cpu": 5000, "memory": 1318 * MI, "hugepages-2Mi": 1024 * MI, "example.com/gpu": 2},
+            {"cpu": 5000, "memory": 1418 * MI, "hugepages-2Mi": 1024 * MI, "example.com/gpu": 2},
             "Guaranteed",
         ),
     ],
@@ -94,6 +95,11 @@ def test_no_pod_is_made_twice_or_for_a_vm_that_does_not_run():
         (vmi("v", {"memory": {"guest": "lots"}}), r"default/v: spec.domain.memory.guest: 'lots'"),
         (machine("v", {"cpu": {"cores": -1}}), r"default/v: spec.template.spec.domain.cpu.cores"),
         (machine("v", runStrategy="Often"), r"default/v: spec.runStrategy"),
+        (vmi("v", architecture="x86_64"), r"default/v: spec.architecture: 'x86_64' is not one"),
+        (
+            machine("v", {"cpu": {"features": [{"name": "invtsc", "policy": "required"}]}}),
+            r"default/v: spec.template.spec.domain.cpu.features\[0\].policy: 'required'",
+        ),
         (vmi("v", hint="fast"), r"default/v: status.topologyHints.tscFrequency"),
         (vmi("v", tolerations=[{"effect": "No"}]), r"default/v: spec.tolerations\[0\].effect"),
     ],
@@ -103,11 +109,40 @@ def test_bad_input_names_the_file_the_object_and_the_field(manifest, message):
         read_all(manifest)
 
 
+MISSPELT_OVERRIDE = {"configuration": {"developerConfiguration": {"minimumClusterTscFrequency": G}}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "path"),
+    [
+        (vmi("v", nodeselector={"pool": "fast"}), "spec.nodeselector"),
+        (vmi("v", {"cpu": {"feature": []}}), "spec.domain.cpu.feature"),
+        (vmi("v", {"features": {"hyperv": {"reenlightment": {}}}}), "hyperv.reenlightment"),
+        (machine("v", {"feature": {}}), "spec.template.spec.domain.feature"),
+        (machine("v", nodeSelector={"pool": "fast"}), "spec.nodeSelector"),
+        (kubevirt() | {"spec": MISSPELT_OVERRIDE}, "minimumClusterTscFrequency"),
+    ],
+)
+def test_a_misspelled_or_misplaced_field_is_noted(manifest, path):
+    note = read_all(manifest).notes[0]
+    assert note.startswith("ignored fields") and f"{path} of {manifest['kind']} default/" in note
+
+
+def test_a_preference_is_noted_as_unread():
+    assert "preferences are not read" in read_all(machine("v", preference={"name": "w"})).notes[0]
+
+
+def test_a_malformed_frequency_and_a_missing_node_are_each_noted_once():
+    text = yaml.safe_dump_all([host("a", "2GHz"), vmi("v", on="gone")])
+    notes = CliRunner().invoke(main, ["vm", "-"], input=text).stderr
+    assert (notes.count("'2GHz'"), notes.count("that the files lack: gone")) == (1, 1)
+
+
 def test_simulate_places_the_examples_vms():
     result = CliRunner().invoke(main, ["simulate", EXAMPLE, "-o", "json"])
     outcomes = [json.loads(line)["outcome"] for line in result.stdout.splitlines()]
     assert (result.exit_code, outcomes) == (1, ["unschedulable", "scheduled"])
-    assert "overhead" in result.stderr
+    assert "overhead" in result.stderr and "ignored" not in result.stderr
 
 
 def test_vm_exits_with_1_only_if_a_vm_has_no_target():

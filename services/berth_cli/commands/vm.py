@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from berth.errors import InputError
 from berth.whatif.answer import Vms
@@ -53,6 +54,8 @@ def vm(
         raise InputError("--at and --from look into a history, so they cannot go with files")
     if not all(text.isascii() for text in (namespace or "", name or "")):
         raise InputError("--namespace and --vm take names, which are ASCII")
+    if config and not files:
+        tell(["--config counts only with files; the cluster is judged by its own configuration"])
     if files:
         found = _in_files(files, config, namespace, name)
     elif export_file:
@@ -91,4 +94,6 @@ def _in_files(
     tell(manifests.notes)
     for item in manifests.objects:
         engine.apply(Changed(item))
-    return judge_vms(Placer(engine, datetime.now(UTC)), namespace, name)
+    found = judge_vms(Placer(engine, datetime.now(UTC)), namespace, name)
+    told = "\n".join(manifests.notes)
+    return replace(found, notes=tuple(note for note in found.notes if note not in told))

@@ -1,6 +1,6 @@
 """Finds misspelled and misindented fields, which would otherwise change a result in silence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from berth.manifests.manifest import Manifest, dig
@@ -17,6 +17,8 @@ _RESOURCES = _fields("requests limits claims")
 _RULES = _fields(
     "requiredDuringSchedulingIgnoredDuringExecution preferredDuringSchedulingIgnoredDuringExecution"
 )
+_AFFINITY = _fields("", nodeAffinity=_RULES, podAffinity=_RULES, podAntiAffinity=_RULES)
+_TOLERATION = _fields("key operator value effect tolerationSeconds")
 _CONTAINER = _fields(
     """name image command args workingDir ports envFrom env resizePolicy restartPolicy
     restartPolicyRules volumeMounts volumeDevices livenessProbe readinessProbe startupProbe
@@ -35,8 +37,8 @@ _POD_SPEC = _fields(
     containers=_CONTAINER,
     initContainers=_CONTAINER,
     resources=_RESOURCES,
-    tolerations=_fields("key operator value effect tolerationSeconds"),
-    affinity=_fields("", nodeAffinity=_RULES, podAffinity=_RULES, podAntiAffinity=_RULES),
+    tolerations=_TOLERATION,
+    affinity=_AFFINITY,
 )
 _WORKLOAD_SPEC = _fields(
     """replicas selector strategy updateStrategy minReadySeconds revisionHistoryLimit paused
@@ -59,10 +61,61 @@ _SPECS = {
     ),
 }
 
+_VM_DOMAIN = _fields(
+    "machine firmware clock ioThreadsPolicy ioThreads chassis launchSecurity rebootPolicy",
+    resources=_fields("requests limits overcommitGuestOverhead"),
+    cpu=_fields(
+        """cores sockets maxSockets threads model dedicatedCpuPlacement numa isolateEmulatorThread
+        realtime""",
+        features=_fields("name policy"),
+    ),
+    memory=_fields("hugepages guest maxGuest reservedOverhead"),
+    features=_fields(
+        "acpi apic hypervPassthrough smm kvm pvspinlock",
+        hyperv=_fields(
+            """relaxed vapic spinlocks vpindex runtime synic synictimer reset vendorid frequencies
+            tlbflush ipi evmcs""",
+            reenlightenment=_fields("enabled"),
+        ),
+    ),
+    devices=_fields(
+        """useVirtioTransitional disableHotplug disks watchdog interfaces inputs
+        autoattachPodInterface autoattachGraphicsDevice autoattachSerialConsole logSerialConsole
+        autoattachMemBalloon autoattachInputDevice autoattachVSOCK rng blockMultiQueue
+        networkInterfaceMultiqueue gpus downwardMetrics panicDevices filesystems hostDevices
+        clientPassthrough sound tpm video"""
+    ),
+)
+_INSTANCE_SPEC = _fields(
+    """priorityClassName nodeSelector schedulerName serviceAccountName topologySpreadConstraints
+    evictionStrategy startStrategy terminationGracePeriodSeconds volumes livenessProbe
+    readinessProbe hostname subdomain networks dnsPolicy dnsConfig accessCredentials architecture
+    resourceClaims utilityVolumes""",
+    domain=_VM_DOMAIN,
+    tolerations=_TOLERATION,
+    affinity=_AFFINITY,
+)
+_MACHINE_SPEC = _fields(
+    "running runStrategy instancetype preference dataVolumeTemplates updateVolumesStrategy",
+    template=_fields("metadata", spec=_INSTANCE_SPEC),
+)
+_DEVELOPER_CONFIGURATION = _fields(
+    """featureGates disabledFeatureGates pvcTolerateLessSpaceUpToPercent minimumReservePVCBytes
+    memoryOvercommit nodeSelectors useEmulation cpuAllocationRatio minimumClusterTSCFrequency
+    diskVerification logVerbosity clusterProfiler"""
+)
+KUBEVIRT_SPECS = {
+    "VirtualMachineInstance": ("spec", _INSTANCE_SPEC),
+    "VirtualMachine": ("spec", _MACHINE_SPEC),
+    "KubeVirt": ("spec.configuration.developerConfiguration", _DEVELOPER_CONFIGURATION),
+}
 
-def stray_fields(manifest: Manifest) -> Iterator[str]:
-    if manifest.kind in _SPECS:
-        path, known = _SPECS[manifest.kind]
+
+def stray_fields(
+    manifest: Manifest, specs: Mapping[str, tuple[str, Fields]] = _SPECS
+) -> Iterator[str]:
+    if manifest.kind in specs:
+        path, known = specs[manifest.kind]
         yield from _strays(dig(manifest.content, *path.split(".")), known, path)
 
 

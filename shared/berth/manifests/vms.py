@@ -6,17 +6,19 @@ from typing import Literal
 from msgspec import field
 from msgspec.structs import replace
 
+from berth.errors import InputError
 from berth.manifests import launcher_size
 from berth.manifests.inventory import Inventory
 from berth.manifests.manifest import Json, Manifest, dig, read_as, with_value
 from berth.manifests.notes import Notes
 from berth.manifests.shapes import Template
+from berth.manifests.stray_fields import KUBEVIRT_SPECS, stray_fields
 from berth.model.kinds import AnyObject
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.vm import KubeVirt, VirtualMachineInstance
 from berth.objects.meta import Wire
-from berth.objects.vm import WireInstance, read_instance
+from berth.objects.vm import InstanceSpec, WireInstance, read_instance
 from berth.tsc.frequencies import SCHEDULABLE_LABEL, timer_faults
 from berth.tsc.hints import Hinter, gets_hint
 from berth.tsc.labels import relabelled
@@ -30,7 +32,10 @@ from berth.tsc.launchers import (
 from berth.tsc.predicates import is_schedulable
 
 _ARCHITECTURE_LABEL = "kubernetes.io/arch"
+_ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
+_POLICIES = ("force", "require", "optional", "disable", "forbid")
 _REENLIGHTENMENT = ("spec", "domain", "features", "hyperv", "reenlightenment")
+_UNREAD = "instancetypes and preferences are not read, so a size or a need for a TSC may be missed"
 _COPIED_TO_THE_POD = (
     "schedulerName",
     "priorityClassName",
@@ -77,10 +82,23 @@ class _Instance(Wire):
 def admitted(instance: Manifest) -> Json:
     """With the defaults that KubeVirt's webhook gives an instance."""
     spec, content = instance.read(WireInstance).spec, instance.content
+    with instance.blamed():
+        _check_choices(spec)
     switch = dig(content, *_REENLIGHTENMENT)
     if switch is not None and "enabled" not in switch:
         content = with_value(content, (*_REENLIGHTENMENT, "enabled"), True)
     return with_value(content, ("spec", "architecture"), spec.architecture or "amd64")
+
+
+def _check_choices(spec: InstanceSpec) -> None:
+    """KubeVirt refuses these, and here they would pass for a VM that needs no frequency."""
+    given = {"spec.architecture": (spec.architecture, _ARCHITECTURES)} | {
+        f"spec.domain.cpu.features[{index}].policy": (feature.policy, _POLICIES)
+        for index, feature in enumerate(spec.domain.cpu.features)
+    }
+    for path, (value, choices) in given.items():
+        if value and value not in choices:
+            raise InputError(f"{path}: {value!r} is not one of {', '.join(choices)}")
 
 
 class Machines:
@@ -97,10 +115,13 @@ class Machines:
         vms = [item for item in objects if isinstance(item, VirtualMachineInstance)]
         self._hinter = Hinter(nodes, vms, [item for item in objects if isinstance(item, KubeVirt)])
         self._launched = launchers_of(vms, (item for item in objects if isinstance(item, Pod)))
+        self._node_names = {node.name for node in nodes}
         self._by_architecture = any(_ARCHITECTURE_LABEL in node.labels for node in nodes)
         self._any_launched = False
 
     def expand(self, manifest: Manifest) -> Iterator[Manifest]:
+        for path in stray_fields(manifest, KUBEVIRT_SPECS):
+            self._notes.add("ignored fields that KubeVirt lacks", f"{path} of {manifest.title}")
         if manifest.metadata.deletion_timestamp is not None:
             return
         if manifest.kind == "VirtualMachine":
@@ -128,6 +149,8 @@ class Machines:
         if spec.running is False or spec.run_strategy == "Halted":
             self._notes.add("stopped, so left out (runStrategy: Always starts one)", machine.title)
             return
+        if any(dig(machine.content, "spec", part) for part in ("instancetype", "preference")):
+            self._notes.add(_UNREAD, machine.title)
         metadata = {"name": name, "labels": spec.template.metadata.labels}
         instance = machine.child(INSTANCE, metadata, spec.template.spec, "spec.template.")
         yield instance
@@ -145,7 +168,9 @@ class Machines:
             # A cluster's instance always has memory, so this one is from `berth snapshot`.
             if dig(content, "status", "phase"):
                 return
-            self._notes.add("no memory is named (instancetypes are not read), so 0 counts", vm.key)
+            self._notes.add("no memory is named, so 0 counts", vm.key)
+        if self._node_names and vm.node and vm.node not in self._node_names:
+            self._notes.add("some VMs are on nodes that the files lack", vm.node)
         self._notes.add(launcher_size.ASSUMED, f"{vm.key} +{overhead_mib}Mi")
         self._any_launched = True
         pod_spec = {
