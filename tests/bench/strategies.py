@@ -56,30 +56,31 @@ def link_to_kernel(proc, pids):
 
 def measure(client, agent, strategies):
     connection = http.client.HTTPConnection("127.0.0.1", agent.port)
+    process = psutil.Process(agent.process.pid)
+
+    def cpu_seconds():
+        return sum(process.cpu_times()[:2])
 
     def poll(hit):
         if hit == "false":
             assert client.call("POST", STRATEGIES, {"strategies": strategies})[0] == 200
-        started = time.perf_counter()
+        cpu_before, started = cpu_seconds(), time.perf_counter()
         connection.request("GET", STRATEGIES, headers={"Authorization": f"Bearer {client.token}"})
         response = connection.getresponse()
         body = response.read()
         seconds = time.perf_counter() - started
         assert response.getheader("X-Cache-Hit") == hit, body
-        return seconds, body
+        return seconds, cpu_seconds() - cpu_before, body
 
-    def cpu_seconds():
-        return sum(psutil.Process(agent.process.pid).cpu_times()[:2])
-
-    _, body = poll("false")
+    *_, body = poll("false")
     print(f"an answer has {len(json.loads(body)['scheduling'])} entries, {len(body)} bytes")
     for what, hit, count in (
         ("full scan and poll", "false", SCANS),
         ("cached poll", "true", POLLS),
     ):
-        before = cpu_seconds()
-        report(what, [poll(hit)[0] for _ in range(count)])
-        print(f"  the agent's CPU time: {(cpu_seconds() - before) / count * 1000:.2f} ms each")
+        seconds, cpu = zip(*(poll(hit)[:2] for _ in range(count)), strict=True)
+        report(what, seconds)
+        print(f"  the agent's CPU time: {statistics.mean(cpu) * 1000:.2f} ms each")
 
 
 def report(what, seconds):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from opentelemetry.metrics import CallbackOptions, Observation
 
-from berth.runtime.telemetry import meter
+from berth.runtime.telemetry import gauge, meter
 from berth_topology_updater.cluster.labeller import Labeller
 from berth_topology_updater.cluster.reports import ReportAges
 
@@ -55,10 +55,7 @@ class Metrics:
         )
 
     def _gauge(self, name: str, description: str, read: Callable[[ReportAges], float]) -> None:
-        def observe(_: CallbackOptions) -> Iterable[Observation]:
-            return [Observation(read(self.ages))] if self.ages else []
-
-        meter.create_observable_gauge(name, [observe], description=description)
+        gauge(name, description, lambda: read(self.ages) if self.ages else None)
 
     def _results(self, _: CallbackOptions) -> Iterable[Observation]:
         for result, count in list(self._labeller.results.items()):

@@ -40,9 +40,7 @@ def has_hint(vm: VirtualMachineInstance | None) -> bool:
 
 def pinned_frequency(vm: VirtualMachineInstance | None) -> int:
     """What its launcher pods select, or 0."""
-    if vm is None or not has_hint(vm) or requirement_of(vm).need == "none":
-        return 0
-    return vm.hint or 0
+    return max(vm.hint or 0, 0) if vm and requirement_of(vm).need != "none" else 0
 
 
 def lowest_frequency(nodes: Iterable[Node]) -> int:
@@ -84,7 +82,7 @@ class Hinter:
 
     @property
     def in_use(self) -> set[int]:
-        return {vm.hint for vm in self.vms if vm.hint and vm.hint > 0}
+        return {vm.hint for vm in self.vms if vm.hint and has_hint(vm)}
 
     def hint_for(self, vm: VirtualMachineInstance) -> int | None:
         """What it would be given now, whatever it has."""
