@@ -61,7 +61,11 @@ feed_option: Decorator[Any] = option(
 
 
 def start(
-    serve: Callable[..., Awaitable[None]], given: dict[str, Any], *, own_probes: bool = False
+    serve: Callable[..., Awaitable[None]],
+    given: dict[str, Any],
+    *,
+    own_probes: bool = False,
+    name: str | None = None,
 ) -> None:
     """Run `serve(settings, health, **rest)`, `rest` being the flags that are not `Settings`."""
     from berth.runtime.process import run_service
@@ -69,6 +73,6 @@ def start(
     shared = {field.name for field in fields(Settings)}
     settings = Settings(**{name: value for name, value in given.items() if name in shared})
     rest = {name: value for name, value in given.items() if name not in shared}
-    name = click.get_current_context().command.name
+    name = name or click.get_current_context().command.name
     assert name is not None
     run_service(name, partial(serve, **rest), settings, own_probes=own_probes)

@@ -36,7 +36,7 @@ def topology_updater(role: str, **given: Any) -> None:
         from berth_topology_updater.node.service import serve as serve_node
 
         kept = {name: given[name] for name in ("kubeconfig", "observe", "host", "port")}
-        start(serve_node, kept | {"scanning": scanning})
+        start(serve_node, kept | {"scanning": scanning}, name="topology-scanner")
     else:
         from berth_topology_updater.cluster.service import serve
 
