@@ -1,11 +1,13 @@
 """The log's promises, on a real NATS server."""
 
 import asyncio
+import os
 import shutil
 from contextlib import AsyncExitStack
 
 import pytest
 
+from berth.bus import finding
 from berth.bus.appender import Appender, Deposed
 from berth.bus.connection import connect
 from berth.bus.framing import ABANDONED_AFTER, CHUNK_BYTES, Assembler, Cursor
@@ -20,7 +22,8 @@ from berth.events.types import Advanced, Announced, Changed, Position, Synced
 from berth.model.node import Node
 from berth.runtime.health import Health
 from tests.builders import NOW
-from tests.rig import async_wait_until
+from tests.rig import Nats, async_wait_until
+from tests.rig.nats_cluster import DEBIAN_RELEASES, nats_program
 
 LIMIT = 2**26
 
@@ -57,9 +60,22 @@ def after_each_publish(log, action):
     log.bus.jetstream.publish = wrapped
 
 
-async def test_racing_creators_get_the_same_log(open_log):
-    logs = await asyncio.gather(*(open_log() for _ in range(5)))
-    assert len({log.id for log in logs}) == 1
+@pytest.mark.parametrize("version", DEBIAN_RELEASES)
+async def test_racing_creators_leave_one_log_that_takes_appends(tmp_path, monkeypatch, version):
+    monkeypatch.setenv("PATH", str(nats_program(version).parent), prepend=os.pathsep)
+    monkeypatch.setattr(finding, "_STAGGER_SECONDS", 0)
+    async with AsyncExitStack() as stack:
+        url = stack.enter_context(Nats(tmp_path)).url
+        buses = [await stack.enter_async_context(connect(url, Health("test"))) for _ in range(8)]
+        for _ in range(10):
+            racing = (Log.open(bus, 2**20) for bus in buses)
+            opened = await asyncio.gather(*racing, return_exceptions=True)
+            assert {type(each) for each in opened} <= {Log, LogLost}
+            streams = await buses[0].jetstream.streams_info()
+            assert [s.config.subjects for s in streams].count([finding.SUBJECTS]) == 1
+            log = await Log.open(buses[0], 2**20)
+            await (await Appender.open(log, "cluster")).append([Synced("Pod")])
+            await log.delete()
 
 
 async def test_the_outbox_keeps_order_across_batches(open_log):

@@ -28,7 +28,7 @@ class NatsCluster:
         self.url, self.url_for = self._alone.url, self._alone.url_for
         ports = [self._alone.port, free_port(), free_port()]
         routes = [free_port() for _ in ports]
-        start = partial(_Member, _program(version), folder, self._alone.password_variables())
+        start = partial(_Member, nats_program(version), folder, self._alone.password_variables())
         self.members = {
             f"nats-{number}": start(f"nats-{number}", port, routes[number], routes)
             for number, port in enumerate(ports)
@@ -66,12 +66,12 @@ class _Member(Child):
         return answers_ok(self._monitor_port, "/healthz")
 
 
-def _program(version):
+def nats_program(version):
     usual = programs.find("nats-server")
     if f"v{version}." in subprocess.check_output([usual, "--version"], text=True):
         return usual
     release = DEBIAN_RELEASES[version]
-    prefix = programs._fetch_once(f"nats-server-{release}", partial(_unpack, release))
+    prefix = programs.fetch_once(f"nats-server-{release}", partial(_unpack, release))
     return next(prefix.glob("usr/*bin/nats-server"))
 
 

@@ -1,27 +1,24 @@
-"""The log's stream: finding it, knowing that it is still the same one, and trimming it."""
+"""The log's stream: opening it, knowing that it is still the same one, and trimming it."""
 
 import asyncio
 import math
-import secrets
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
+from functools import partial
 from typing import NoReturn, Self, get_args
 
 import structlog
 from nats.js import api
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import NotFoundError
 
 from berth.bus.connection import Bus, StartOver
+from berth.bus.finding import RETIRED_PREFIX, STREAM_PREFIX, SUBJECTS, find_or_create, take_no_more
 from berth.bus.framing import CHUNK_BYTES, SUBJECT_PREFIX, CheckpointPointer, Cursor
-from berth.bus.replicas import check_replicas, creating_stream
+from berth.bus.replicas import check_replicas
 from berth.errors import UnavailableError
 from berth.events.types import Subject
 
-_STREAM_PREFIX = "BERTH_LOG_"
-_SUBJECTS = f"{SUBJECT_PREFIX}*"
-_RETIRED_PREFIX = "berth.retired."
-_SUBJECTS_OVERLAP = 10065
 _UNLIMITED_BYTES = 2**62
 _CHECK_INTERVAL_SECONDS = 1
 _CONFIRMED_SECONDS = 3
@@ -40,7 +37,7 @@ class Log:
     def __init__(self, bus: Bus, log_id: str, *, retired: bool = False) -> None:
         self.bus = bus
         self.id = log_id
-        self.stream = _STREAM_PREFIX + log_id
+        self.stream = STREAM_PREFIX + log_id
         self.retired = retired
         """It was rewound and takes no more appends, but may hold what is not stored yet."""
         self.read_through = Cursor()
@@ -60,29 +57,8 @@ class Log:
     async def open(cls, bus: Bus, max_bytes: int, replicas: int = 1) -> Self:
         """The current log, created if there is none."""
         check_replicas(bus, replicas)
-
-        async def find_or_create() -> str:
-            with suppress(NotFoundError):
-                return await bus.jetstream.find_stream_name_by_subject(_SUBJECTS)
-            name = f"{_STREAM_PREFIX}{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(4)}"
-            try:
-                with creating_stream(bus, replicas):
-                    await bus.jetstream.add_stream(
-                        name=name,
-                        subjects=[_SUBJECTS],
-                        max_bytes=max_bytes,
-                        num_replicas=replicas,
-                        # The default would drop the oldest messages, whether stored or not.
-                        discard=api.DiscardPolicy.NEW,
-                    )
-            except APIError as error:
-                if error.err_code != _SUBJECTS_OVERLAP:
-                    raise
-                return await bus.jetstream.find_stream_name_by_subject(_SUBJECTS)
-            return name
-
-        name = await bus.retrying(find_or_create, "log")
-        log = cls(bus, name.removeprefix(_STREAM_PREFIX))
+        name = await bus.retrying(partial(find_or_create, bus, max_bytes, replicas), "log")
+        log = cls(bus, name.removeprefix(STREAM_PREFIX))
         log.replicas = replicas
         await log.verify()
         if log.replicas < replicas:
@@ -94,10 +70,10 @@ class Log:
         """Oldest first. The recorder stores what they hold, then deletes them."""
         streams = await bus.retrying(bus.jetstream.streams_info, "log")
         return [
-            cls(bus, subject.removeprefix(_RETIRED_PREFIX), retired=True)
+            cls(bus, subject.removeprefix(RETIRED_PREFIX), retired=True)
             for stream in sorted(streams, key=lambda stream: str(stream.created))
             for subject in stream.config.subjects or ()
-            if subject.startswith(_RETIRED_PREFIX)
+            if subject.startswith(RETIRED_PREFIX)
         ]
 
     async def verify(self) -> int:
@@ -139,13 +115,13 @@ class Log:
             raise LogLost(f"the log {self.id} is gone") from None
         self.replicas = info.config.num_replicas or 1
         check_replicas(self.bus, self.replicas)
-        if not self.retired and info.config.subjects != [_SUBJECTS]:
+        if not self.retired and info.config.subjects != [SUBJECTS]:
             raise LogLost(f"the log {self.id} was retired")
         if self._verified_at_reconnect != reconnects or info.state.last_seq < cursor.sequence:
             short = info.state.last_seq < max(cursor.sequence, appended)
             if short or await self._was_rewritten(cursor):
                 self._allow_for_lag()
-                await self._take_no_more(info)
+                await take_no_more(self.bus, info)
                 raise LogLost(f"the log {self.id} was rewound, so a new one begins")
         self._verified_at_reconnect, self._doubted_at = reconnects, None
         self._verified_at = max(self._verified_at, asked_at)
@@ -170,14 +146,10 @@ class Log:
 
         async def attempt() -> None:
             with suppress(NotFoundError):
-                await self._take_no_more(await self.bus.jetstream.stream_info(self.stream))
+                await take_no_more(self.bus, await self.bus.jetstream.stream_info(self.stream))
 
         await self.bus.retrying(attempt, "log")
         raise LogLost(f"the log {self.id} {why}, so a new one begins")
-
-    async def _take_no_more(self, info: api.StreamInfo) -> None:
-        info.config.subjects = [_RETIRED_PREFIX + self.id]
-        await self.bus.jetstream.update_stream(info.config)
 
     async def _was_rewritten(self, cursor: Cursor) -> bool:
         if cursor.time is None:

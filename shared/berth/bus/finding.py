@@ -1,0 +1,73 @@
+"""Finds the stream of the current log, or creates it, and retires streams."""
+
+import asyncio
+import random
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+from nats.js import api
+from nats.js.errors import APIError, NotFoundError
+
+from berth.bus.connection import REQUEST_TIMEOUT_SECONDS, Bus
+from berth.bus.framing import SUBJECT_PREFIX
+from berth.bus.replicas import creating_stream
+from berth.errors import UnavailableError
+
+STREAM_PREFIX = "BERTH_LOG_"
+SUBJECTS = f"{SUBJECT_PREFIX}*"
+RETIRED_PREFIX = "berth.retired."
+
+_SUBJECTS_OVERLAP = 10065
+# Every service learns of a lost log at the same moment.
+_STAGGER_SECONDS = 0.2
+
+
+async def find_or_create(bus: Bus, max_bytes: int, replicas: int) -> str:
+    """The stream's name. NATS 2.10 can let several racing creators succeed: the first counts."""
+    if not (names := await _current_names(bus)):
+        await asyncio.sleep(random.uniform(0, _STAGGER_SECONDS))
+        if not await _current_names(bus):
+            await _create(bus, max_bytes, replicas)
+        names = await _current_names(bus)
+    if len(names) > 1:
+        rivals = [await bus.jetstream.stream_info(name) for name in names]
+        for rival in sorted(rivals, key=lambda info: (info.created, info.config.name))[1:]:
+            with suppress(NotFoundError):
+                await take_no_more(bus, rival)
+        names = await _current_names(bus)
+    if len(names) != 1:
+        raise UnavailableError(f"{bus.where} has {len(names)} current logs for the moment")
+    return names[0]
+
+
+async def take_no_more(bus: Bus, stream: api.StreamInfo) -> None:
+    log_id = (stream.config.name or "").removeprefix(STREAM_PREFIX)
+    await bus.jetstream.update_stream(stream.config.evolve(subjects=[RETIRED_PREFIX + log_id]))
+
+
+async def _current_names(bus: Bus) -> list[str]:
+    """nats-py's own call gives only the first."""
+    request = msgspec.json.encode({"subject": SUBJECTS})
+    reply = await bus.nats.request("$JS.API.STREAM.NAMES", request, REQUEST_TIMEOUT_SECONDS)
+    answer = msgspec.json.decode(reply.data)
+    if "error" in answer:
+        APIError.from_error(answer["error"])  # It raises.
+    return list(answer.get("streams") or ())
+
+
+async def _create(bus: Bus, max_bytes: int, replicas: int) -> None:
+    try:
+        with creating_stream(bus, replicas):
+            await bus.jetstream.add_stream(
+                name=f"{STREAM_PREFIX}{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(4)}",
+                subjects=[SUBJECTS],
+                max_bytes=max_bytes,
+                num_replicas=replicas,
+                # The default would drop the oldest messages, whether stored or not.
+                discard=api.DiscardPolicy.NEW,
+            )
+    except APIError as error:
+        if error.err_code != _SUBJECTS_OVERLAP:
+            raise
