@@ -33,6 +33,11 @@ class CoreOrder:
         positions = (Position(batch.sequence, offset) for offset in count())
         self._held.extend(zip(positions, batch.events(), strict=False))
 
+    @property
+    def is_within_batch(self) -> bool:
+        """Only some of a batch's facts are released, as for a decision that judges one of them."""
+        return bool(self._held) and self._held[0][0].sequence == self.as_of.sequence
+
     def held(self) -> Iterator[Event]:
         """A look at the facts whose turn has not come."""
         return (event for _, event in self._held)
