@@ -1,5 +1,6 @@
 """Three NATS servers as one cluster, with the accounts of `berth up`."""
 
+import os
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -14,10 +15,7 @@ from tests.rig.waiting import wait_until
 
 DEBIAN_RELEASES = {"2.9": "bookworm", "2.10": "trixie"}
 
-_SOURCE = (
-    "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
-    "http://deb.debian.org/debian {} main\n"
-)
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 class NatsCluster:
@@ -75,12 +73,25 @@ def nats_program(version):
     return next(prefix.glob("usr/*bin/nats-server"))
 
 
+def _mirror():
+    """The one that this machine uses, unless DEBIAN_MIRROR names another."""
+    if chosen := os.environ.get("DEBIAN_MIRROR"):
+        return chosen
+    command = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    sources = subprocess.check_output(command, text=True).split()
+    found = [source for source in sources if source.rstrip("/").endswith("/debian")]
+    assert found, "this test needs a package of Debian's; set DEBIAN_MIRROR to a mirror's address"
+    return found[0]
+
+
 def _unpack(release, prefix):
     """With package lists of its own, so the machine's are left as they are."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "lists/partial").mkdir(parents=True)
-        (folder / "sources.list").write_text(_SOURCE.format(release))
+        (folder / "sources.list").write_text(
+            f"deb [signed-by={_KEYRING}] {_mirror()} {release} main\n"
+        )
         settings = {
             "Dir::State::Lists": folder / "lists",
             "Dir::Cache": folder,
