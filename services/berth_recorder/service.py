@@ -15,6 +15,7 @@ from berth.runtime.settings import Settings
 from berth.store.database import Database
 from berth.store.migrate import migrate
 from berth.store.recording import read_progress
+from berth_recorder.condenser import fold_apart
 from berth_recorder.expiry import Expiry
 from berth_recorder.publisher import Publisher
 from berth_recorder.recorder import Recorder
@@ -50,5 +51,5 @@ async def _record(
         recorder.follow(log),
         recorder.keep_trimming(log),
         Publisher(database, feed, log.bus).run(recorder),
-        Expiry(database, settings.database_url, retention).run(),
+        Expiry(database, retention, partial(fold_apart, settings.database_url)).run(),
     )

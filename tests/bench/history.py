@@ -12,7 +12,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack
-from datetime import UTC, datetime
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from urllib.parse import urlencode
@@ -50,7 +50,7 @@ async def load(url, log, total):
             portion, _ = await asyncio.gather(asyncio.to_thread(next_portion), storing)
             stored += _ROUNDS_A_COMMIT * PODS_A_BATCH
             if stored * _ERAS // total > ended:
-                ended += await end_era(database, datetime.now(UTC))
+                ended += await end_era(database, timedelta())
             if stored % 50_000 == 0:
                 print(f"{stored:,} of {total:,} decisions stored", file=sys.stderr)
     # In a history that grew over days, autovacuum would have done this.

@@ -130,9 +130,16 @@ def test_a_bad_file_gets_one_message(tmp_path, name):
     (content, message), file = FILES[name], tmp_path / "bad.berth"
     if content is not None:
         file.write_bytes(content)
-    result = berth("replay", "--from", file)
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
-    assert result.stderr.startswith(f"berth: {file}{message}")
+    with pytest.raises(InputError) as raised:
+        ExportFile(file)
+    assert str(raised.value).startswith(f"{file}{message}")
+    assert "\n" not in str(raised.value)
+
+
+def test_a_bad_file_ends_the_command_with_that_message(tmp_path):
+    result = berth("replay", "--from", tmp_path / "absent")
+    assert result.returncode == 2
+    assert result.stderr == f"berth: {tmp_path}/absent: no such file or directory\n"
 
 
 @pytest.mark.parametrize("command", ["history", "report"])

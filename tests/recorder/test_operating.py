@@ -4,23 +4,37 @@ import os
 import re
 import subprocess
 
+import click
+import psycopg
 import pytest
 
 from berth.bus.framing import Cursor
 from berth.events.types import Changed, Listing, Removed, Synced
+from berth.store.database import Database
+from berth.store.migrate import migrate
 from berth_cli.local import programs
-from tests.recorder.rig import berth, checkpoint, decided, examples, finished, pod, sql, writing
+from berth_cli.run.recorder import recorder as command
+from tests.recorder.rig import checkpoint, decided, examples, finished, pod, sql, writing
 from tests.rig import async_wait_until
 from tests.rig.services import Service
 
 DECISIONS = "SELECT pod, bind FROM decisions ORDER BY time"
+# Stops a transaction that has dropped its tables and not yet committed, until this session ends.
+HOLD_AFTER_DROPPING = """
+SELECT pg_advisory_lock(1);
+CREATE FUNCTION hold() RETURNS event_trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_advisory_xact_lock(1); END';
+CREATE EVENT TRIGGER hold ON sql_drop EXECUTE FUNCTION hold()
+"""
+HELD = """SELECT pid FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event = 'advisory' AND query ^@ 'DROP TABLE'"""
 
 
 def run_the_manuals(program, database_url, folder):
-    [command] = re.findall(rf"^{program} .*", "".join(examples("backup.md", "sh")), re.MULTILINE)
+    [line] = re.findall(rf"^{program} .*", "".join(examples("backup.md", "sh")), re.MULTILINE)
     path = f"{programs.find(program).parent}:{os.environ['PATH']}"
     variables = {"PATH": path, "BERTH_DATABASE_URL": database_url}
-    subprocess.run(command, shell=True, check=True, cwd=folder, env=variables)
+    subprocess.run(line, shell=True, check=True, cwd=folder, env=variables)
 
 
 @pytest.mark.parametrize("log", ["ahead", "trimmed"])
@@ -57,20 +71,43 @@ async def test_a_restored_backup_carries_on_and_doubles_nothing(
     assert sequences == ([1, 2, 7, 8, 9] if log == "trimmed" else list(range(1, 10)))
 
 
-async def test_the_recorder_expires_history_and_goes_on(nats_server, database_url, tmp_path):
+async def test_killed_in_a_drop_it_loses_nothing_and_goes_on(nats_server, database_url, tmp_path):
+    def expired():
+        return sql(database_url, DECISIONS) == []
+
+    async with Database(database_url) as database:
+        await migrate(database)
     settings = {"nats_url": nats_server.url, "database_url": database_url, "retention": "1s"}
-    with Service("recorder", tmp_path, **settings):
-        async with writing(nats_server) as writer:
-            for name in ("first", "second"):
-                await writer.append("cluster", Changed(pod(name)))
-                await writer.append("decisions", decided(name))
-                await writer.stored_in(database_url)
-                await async_wait_until(lambda: sql(database_url, DECISIONS) == [], 30)
+    async with writing(nats_server) as writer:
+        await writer.append("cluster", Changed(pod("first")))
+        await writer.append("decisions", decided("first"))
+        gate = psycopg.connect(database_url, autocommit=True)
+        gate.execute(HOLD_AFTER_DROPPING)
+        with gate, Service("recorder", tmp_path, **settings) as recorder:
+            await async_wait_until(lambda: sql(database_url, HELD), 60)
+            recorder.kill()
+            gate.close()
+            assert sql(database_url, DECISIONS) == [("first", "pending")]
+            assert sql(database_url, "SELECT count(*) FROM events") == [(2,)]
+            assert sql(database_url, "SELECT time FROM horizon") == [(None,)]
+            recorder.start()
+            await async_wait_until(expired, 60)
+            await writer.append("cluster", Changed(pod("second")))
+            await writer.append("decisions", decided("second"))
+            await writer.stored_in(database_url)
+            await async_wait_until(expired, 60)
     assert sql(database_url, "SELECT name FROM pods ORDER BY 1") == [("first",), ("second",)]
 
 
-@pytest.mark.parametrize("retention", ["30", "0d", "99999999999999w"])
-def test_a_retention_that_is_no_duration_is_refused(retention):
-    result = berth("run", "recorder", "--retention", retention)
-    assert result.returncode == 2
-    assert "neither 'forever' nor a duration" in result.stderr
+RETENTIONS = {
+    "30": "neither 'forever' nor a duration",
+    "0d": "neither 'forever' nor a duration",
+    "99999999999999w": "neither 'forever' nor a duration",
+    "6m": "could be taken for months",
+}
+
+
+@pytest.mark.parametrize("retention", RETENTIONS)
+def test_a_bad_retention_is_refused(retention):
+    with pytest.raises(click.BadParameter, match=RETENTIONS[retention]):
+        command.make_context("recorder", ["--retention", retention])

@@ -47,7 +47,7 @@ async def stored_in_portions(url, batches, chance):
             await store_batches(database, batches[:count])
             batches = batches[count:]
             if chance.random() < 0.1:
-                await end_era(database, datetime.now(UTC))
+                await end_era(database, timedelta())
 
 
 async def test_any_life_of_a_pod_reads_back(database_url, source):

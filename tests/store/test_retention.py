@@ -1,11 +1,13 @@
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from uuid import uuid4
 
 import psycopg
 import pytest
 
 from berth.errors import InputError, UnavailableError
-from berth.events.types import Advanced, BindFinished
+from berth.events.types import Advanced, BindFinished, Changed, Position
 from berth.past.export_file import ExportFile
 from berth.past.exporting import export
 from berth.past.findings import Summary
@@ -15,12 +17,17 @@ from berth.past.replay import replay
 from berth.past.snapshot import snapshot
 from berth.past.source import LOG_LOST, DecisionFilter, Place
 from berth.past.state import state_before
+from berth.questions.why import why
 from berth.store.database import Database
+from berth.store.feed_events import last_expired_ordinal
 from berth.store.node_use import read_beginning, read_use
+from berth.store.pending import read_pending
+from berth.store.retention import end_era
+from berth_recorder.condenser import fold
 from berth_recorder.expiry import Expiry
-from tests.builders import node, pod
+from tests.builders import node, pod, read
 from tests.past.rig import Story
-from tests.recorder.rig import sql
+from tests.recorder.rig import examples, sql, store
 
 DAY = timedelta(days=1)
 MONTH = 30 * DAY
@@ -35,8 +42,28 @@ def on_database(url, work):
     return asyncio.run(run())
 
 
+def step(url, now, retention=MONTH):
+    """`now` is the recorder's clock."""
+    fold_here = partial(asyncio.to_thread, fold, url)
+    on_database(url, lambda database: Expiry(database, retention, fold_here).step(now))
+
+
+def wait(url, duration):
+    """As if Postgres's clock had gone on that long, and the feed had kept up."""
+    sql(url, "UPDATE progress SET era_began = era_began - %s", duration)
+    sql(url, "UPDATE eras SET closed = closed - %s", duration)
+    sql(url, "UPDATE feed_progress SET published = (SELECT ordinal FROM progress)")
+
+
+def close_era(url):
+    on_database(url, lambda database: end_era(database, timedelta()))
+
+
 def expire(url, now, retention=MONTH):
-    on_database(url, lambda database: Expiry(database, url, retention).step(now))
+    """By Postgres's clock all is old, so `now` decides."""
+    close_era(url)
+    wait(url, MONTH)
+    step(url, now, retention)
 
 
 def store_rest(story, url):
@@ -88,9 +115,9 @@ def test_what_remains_replays_explains_and_exports(database_url, source, tmp_pat
     before = [list(snapshot(source, time)) for time in times]
     use_before = on_database(database_url, lambda database: read_use(database, ended))
 
-    expire(database_url, ended + MONTH - DAY / 24)
+    step(database_url, ended + MONTH - DAY / 24)
     assert "deleted" in dumped(database_url)
-    expire(database_url, story.time)
+    step(database_url, story.time)
 
     assert sql(database_url, PARTITIONS) == [("attempts_2",)]
     assert "deleted" not in dumped(database_url)
@@ -98,6 +125,8 @@ def test_what_remains_replays_explains_and_exports(database_url, source, tmp_pat
     assert [list(snapshot(source, time)) for time in times] == before
     assert on_database(database_url, lambda database: read_use(database, ended)) == use_before
     assert on_database(database_url, read_beginning) == ended
+    [(first_left,)] = sql(database_url, "SELECT min(ordinal) FROM attempts")
+    assert on_database(database_url, last_expired_ordinal) == first_left - 1
     assert [each.pod.labels for each in source.pods(None, "veteran")] == [{"app": "veteran"}]
     (tmp_path / "file").write_bytes(b"".join(export(source, None, None)))
     for past in (source, ExportFile(tmp_path / "file")):
@@ -107,6 +136,86 @@ def test_what_remains_replays_explains_and_exports(database_url, source, tmp_pat
         list(snapshot(source, ended - timedelta(seconds=1)))
     with pytest.raises(InputError, match="or it has expired"):
         state_before(source, story.reserved.id)
+
+
+def test_an_era_can_end_with_the_core_part_way_through_a_batch(database_url, source):
+    """So it is whenever the core has just judged another scheduler's placement."""
+    story = old_story()
+    story.change(pod("foreign", "1m"))
+    story.catch_up()
+    story.change(node("before"), pod("foreign", "1m", nodeName="small"), node("after"))
+    part_way = Position(len(story.batches), 0)
+    story.engine.apply(Changed(read(node("before"))))
+    judged = story.engine.observe(read(pod("foreign", "1m")), "small", str(uuid4()), story.time)
+    story.append("decisions", story.engine.event(judged, part_way))
+    story.store(database_url)
+    before = list(snapshot(source, None))
+    expire(database_url, story.time + MONTH)
+    assert sql(database_url, PARTITIONS) == [("attempts_2",)]
+    assert list(snapshot(source, None)) == before
+    assert findings(source)[::2] == ([], 0)
+
+
+def test_a_pod_that_waits_for_longer_than_the_retention_keeps_its_reason(database_url, source):
+    def waiting():
+        groups = on_database(database_url, lambda database: read_pending(database, None)).groups
+        return [(group.state, group.causes, group.pods[0].decision) for group in groups]
+
+    story = Story(node("small", "4"), hours_ago=60 * 24)
+    refused = story.place(pod("stuck", "9"))
+    story.store(database_url)
+    for _ in range(2):
+        story.append("decisions", Advanced(story.as_of))
+        store_rest(story, database_url)
+        expire(database_url, story.time + MONTH)
+        assert sql(database_url, "SELECT count(*) FROM decisions") == [(0,)]
+        assert waiting() == [("unschedulable", ["Insufficient cpu"], refused.id)]
+    assert sql(database_url, examples("history.md", "sql")[0]) == [
+        ("default", "stuck", refused.time, refused.message)
+    ]
+    assert "too little cpu on small" in why(source, "stuck", None, None).answer
+    story.change(node("large", "16"))
+    story.catch_up()
+    placed = story.decide("stuck")
+    store_rest(story, database_url)
+    assert waiting() == [("binding", [], placed.id)]
+    story.remove("Pod", "stuck")
+    store_rest(story, database_url)
+    expire(database_url, story.time + MONTH)
+    assert sql(database_url, "SELECT * FROM standing") == []
+
+
+def test_nothing_is_dropped_before_it_is_on_the_feed(database_url):
+    story = old_story()
+    story.store(database_url)
+    close_era(database_url)
+    wait(database_url, MONTH)
+    sql(database_url, "UPDATE feed_progress SET published = published - 1")
+    with pytest.raises(UnavailableError, match="not on the feed yet"):
+        step(database_url, story.time + MONTH)
+    assert sql(database_url, "SELECT count(*) FROM decisions") == [(3,)]
+
+
+# Each era's age in days, by Postgres's clock and by the others; and how many eras then go.
+CLOCKS = {
+    "they agree": ([(31, 31), (30, 30), (29, 29)], 2),
+    "NATS is behind, or the recorder ahead": ([(2, 400), (1, 400)], 0),
+    "Postgres has jumped ahead": ([(400, 2), (400, 1)], 0),
+    "all were behind for a while": ([(2, 2), (400, 400)], 0),
+    "all were ahead for a while": ([(-400, -400), (31, 31), (1, 1)], 2),
+}
+
+
+@pytest.mark.parametrize("name", CLOCKS)
+def test_one_wrong_clock_neither_drops_history_nor_keeps_it(database_url, name):
+    (ages, dropped), now = CLOCKS[name], datetime.now(UTC)
+    for number, (by_postgres, by_others) in enumerate(ages, 1):
+        store(database_url, time=now - by_others * DAY)
+        close_era(database_url)
+        closed = now - by_postgres * DAY
+        sql(database_url, "UPDATE eras SET closed = %s WHERE number = %s", closed, number)
+    step(database_url, now)
+    assert sql(database_url, "SELECT min(number) FROM eras") == [(dropped + 1,)]
 
 
 def test_a_quiet_cluster_expires_again_and_again(database_url, source):
@@ -131,7 +240,9 @@ def test_a_quiet_cluster_expires_again_and_again(database_url, source):
 def test_kept_forever_nothing_expires(database_url, source):
     story = old_story()
     story.store(database_url)
-    expire(database_url, story.time + 1000 * DAY, retention=None)
+    for _ in range(2):
+        wait(database_url, 1000 * DAY)
+        step(database_url, story.time + 2000 * DAY, retention=None)
     assert len(sql(database_url, PARTITIONS)) == 2
     assert findings(source) == ([], 3, 0)
 
@@ -147,12 +258,15 @@ def test_a_lost_log_and_its_gap_expire(database_url, source):
     assert names == ["small", "reserved", "veteran"]
 
 
-def test_a_long_query_puts_the_drop_off_and_leaves_everything_as_it_was(database_url, source):
-    """The drop is undone after all its writes, just as if the recorder were killed there."""
+@pytest.mark.parametrize(
+    "holding", ["SELECT FROM decisions", "LOCK binds_1 IN SHARE UPDATE EXCLUSIVE MODE"]
+)
+def test_a_long_query_or_vacuum_puts_the_drop_off(database_url, source, holding):
     story = old_story()
     story.store(database_url)
-    with psycopg.connect(database_url) as reader:
-        before = reader.execute("SELECT * FROM decisions").fetchall()
+    before = sql(database_url, "SELECT * FROM decisions")
+    with psycopg.connect(database_url) as other:
+        other.execute(holding)
         with pytest.raises(UnavailableError, match="timeout"):
             expire(database_url, story.time + MONTH)
         assert len(sql(database_url, PARTITIONS)) == 2  # The era ended all the same.

@@ -144,11 +144,13 @@ def _create_bookkeeping() -> None:
     op.create_table("feed_progress", *_required(published=sa.BigInteger))
     op.create_table(
         "eras",
-        *_required(number=sa.Integer, ended=_TIME),
+        *_required(number=sa.Integer, closed=_TIME, ended=_TIME, ordinal=sa.BigInteger),
         *_position(),
         sa.PrimaryKeyConstraint("number"),
     )
-    op.create_table("horizon", *_optional(time=_TIME), *_position())
+    op.create_table(
+        "horizon", *_optional(time=_TIME), *_required(ordinal=sa.BigInteger), *_position()
+    )
     op.create_table(
         "shapes",
         *_required(hash=sa.Uuid, era=sa.Integer, value=JSONB),
@@ -156,7 +158,7 @@ def _create_bookkeeping() -> None:
     )
     op.execute("INSERT INTO progress VALUES (0, 0, 1, NULL, 0, 1, NULL, 0)")
     op.execute("INSERT INTO feed_progress VALUES (0)")
-    op.execute("INSERT INTO horizon VALUES (NULL, 0, 0)")
+    op.execute("INSERT INTO horizon VALUES (NULL, 0, 0, 0)")
 
 
 def _create_log_tables() -> None:
@@ -213,6 +215,13 @@ def _create_decision_tables() -> None:
         key=("ordinal",),
     )
     op.create_index("evictions_decision", "evictions", ["decision"])
+    op.create_table(
+        "standing",
+        *_required(pod_uid=sa.Text, id=sa.Uuid, time=_TIME, outcome=sa.Text),
+        *_optional(node=sa.Text),
+        *_required(message=sa.Text, document=sa.JSON),
+        sa.PrimaryKeyConstraint("pod_uid"),
+    )
 
 
 def _create_version_tables() -> None:

@@ -12,12 +12,18 @@ _RETENTION_MIN = timedelta(seconds=1)
 _RETENTION_MAX = timedelta(days=36_500)
 
 
-def _kept_for(text: str) -> timedelta | None:
+def _kept_for(_context: click.Context, _flag: click.Parameter, text: str) -> timedelta | None:
     from berth.client.times import parse_duration
 
     if text == "forever":
         return None
     duration = parse_duration(text)
+    if duration and text.removesuffix("m").replace(".", "").isdigit():
+        # Whoever means months would lose the whole history.
+        raise click.BadParameter(
+            f"{text!r} could be taken for months: write months as days, such as 180d, "
+            f"and minutes as 0h{text}"
+        )
     if duration is None or not _RETENTION_MIN <= duration <= _RETENTION_MAX:
         raise click.BadParameter(
             f"{text!r} is neither 'forever' nor a duration from 1s to 36500d, such as 12h or 30d"
@@ -25,28 +31,20 @@ def _kept_for(text: str) -> timedelta | None:
     return duration
 
 
-def _checked(_context: click.Context, _flag: click.Parameter, text: str) -> str:
-    _kept_for(text)
-    return text
-
-
-retention_option = option(
-    "--retention",
-    default="30d",
-    metavar="DURATION",
-    callback=_checked,
-    help="How long history is kept, such as 12h or 90d, or 'forever'.",
-)
-
-
 @click.command("recorder")
 @log_options
 @database_option
-@retention_option
+@option(
+    "--retention",
+    default="30d",
+    metavar="DURATION",
+    callback=_kept_for,
+    help="How long history is kept, such as 12h or 90d, or 'forever'.",
+)
 @feed_option
 @listen_options(8424)
-def recorder(retention: str, **given: Any) -> None:
+def recorder(**given: Any) -> None:
     """Store the log in Postgres, and publish the feed."""
     from berth_recorder.service import serve
 
-    start(serve, given | {"retention": _kept_for(retention)})
+    start(serve, given)

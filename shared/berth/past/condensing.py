@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from berth.events.batch import Batch
 from berth.events.core_order import CoreOrder
 from berth.events.ledger import Ledger
-from berth.events.types import encode_events
+from berth.events.types import Event, encode_events
 from berth.past.source import Place, Source
-from berth.past.start import StateLost, start_for
+from berth.past.start import Start, StateLost, start_for
 
 
 class Condensed(NamedTuple):
@@ -21,7 +21,7 @@ class Condensed(NamedTuple):
 
 
 def condense(source: Source, through: Place) -> Condensed:
-    """A checkpoint in place of the core's last batch, and the facts that the core had yet to fold.
+    """A checkpoint in place of one of the core's last batches, and what that does not include.
 
     It is the one that the core would have written there. The core's own may be months old in a
     quiet cluster, and keeping that would keep everything since.
@@ -30,18 +30,29 @@ def condense(source: Source, through: Place) -> Condensed:
         start = start_for(source, through)
     except StateLost:
         return Condensed([], through.sequence, Place(through.log, 0))
-    ledger, order = Ledger.restore(start.checkpoint), CoreOrder(start.as_of)
-    last = start.batch
-    for batch in start.batches(source, through):
-        for event in order.push(batch):
-            ledger.apply(event)
-        if batch.subject == "decisions":
-            last = batch
-    folded = order.as_of.sequence
-    kept = [each for each in source.batches(folded, through) if each.subject != "decisions"]
-    if last:
-        kept.append(replace(last, body=encode_events([ledger.checkpoint(order.as_of)])))
+    base = _last_possible_checkpoint(source, start, through)
+    folded = base.as_of.sequence
+    kept = list(base.batches(source, through))
+    if base.batch:
+        kept.append(base.batch)
     # Only for its time: it tells since when the watcher has been silent.
     if heard := source.last_batch("cluster", Place(through.log, folded)):
         kept.append(replace(heard, body=encode_events([])))
     return Condensed(sorted(kept, key=lambda batch: batch.sequence), folded, through)
+
+
+def _last_possible_checkpoint(source: Source, start: Start, through: Place) -> Start:
+    """Readers go on from the batch after its `as_of`, so it cannot stand in the middle of one."""
+    ledger, order = Ledger.restore(start.checkpoint), CoreOrder(start.as_of)
+    last, as_of = start.batch, start.as_of
+    since_last: list[Event] = []
+    for batch in start.batches(source, through):
+        since_last += order.push(batch)
+        if batch.subject == "decisions" and not order.is_within_batch:
+            for event in since_last:
+                ledger.apply(event)
+            last, as_of, since_last = batch, order.as_of, []
+    if last is None:
+        return start
+    checkpoint = ledger.checkpoint(as_of)
+    return Start(replace(last, body=encode_events([checkpoint])), checkpoint)

@@ -71,10 +71,8 @@ class ExportFile(Source):
         for block in self._blocks_through(through):
             if block.last > after and (checkpoints or not block.is_checkpoint):
                 for batch in self._reader.read(block):
-                    if after < batch.sequence <= through.sequence and subject in (
-                        None,
-                        batch.subject,
-                    ):
+                    in_range = after < batch.sequence <= through.sequence
+                    if in_range and subject in (None, batch.subject):
                         yield batch
 
     def decision(self, decision_id: str) -> Recorded | None:

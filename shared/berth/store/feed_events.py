@@ -23,7 +23,7 @@ from berth.past.source import DecisionFilter
 from berth.store.attempts import PACKED, unpack
 from berth.store.database import Database
 from berth.store.history import Query, conditions
-from berth.store.schema import attempts, binds, evictions, feed_progress, progress
+from berth.store.schema import attempts, binds, evictions, feed_progress, horizon, progress
 
 _ORDINALS_PER_READ = 500
 _BIND_TYPES = {"bound": "bound", "failed": "bind-failed", "rejected": "rejected"}
@@ -62,6 +62,11 @@ class Stretch(NamedTuple):
 
 async def last_ordinal(database: Database) -> int:
     [row] = await database.rows(select(progress.c.ordinal))
+    return int(row.ordinal)
+
+
+async def last_expired_ordinal(database: Database) -> int:
+    [row] = await database.rows(select(horizon.c.ordinal))
     return int(row.ordinal)
 
 

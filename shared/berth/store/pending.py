@@ -52,8 +52,11 @@ WITH unplaced AS MATERIALIZED (
             WHEN a.document ->> 'nominated' IS NOT NULL THEN 'preempting'
             ELSE a.outcome END AS state
     FROM unplaced p LEFT JOIN LATERAL (
-        SELECT id, outcome, node, message, document::jsonb FROM attempts
-        WHERE pod = p.name AND pod_uid = p.uid ORDER BY time DESC, ordinal DESC LIMIT 1
+        (SELECT id, outcome, node, message, document::jsonb, false AS expired FROM attempts
+            WHERE pod = p.name AND pod_uid = p.uid ORDER BY time DESC, ordinal DESC LIMIT 1)
+        UNION ALL
+        SELECT id, outcome, node, message, document::jsonb, true FROM standing WHERE pod_uid = p.uid
+        ORDER BY expired LIMIT 1
     ) a ON true
     WHERE p.phase NOT IN ('Succeeded', 'Failed') AND p.object -> 'terminating' IS NULL
 ), blamed AS (

@@ -15,9 +15,10 @@ from berth.store.writing import copy, seal_blocks, write_rows
 LIMIT_IDLING = "set_config('idle_in_transaction_session_timeout', '30s', true)"
 """Otherwise a recorder frozen in mid-transaction would hold its locks against its successor."""
 
+# `least` begins an era that has not begun, and mends a beginning that a wrong clock put far ahead.
 _ADVANCE = text(f"""
 UPDATE progress SET log = :log, sequence = :sequence, resume = :resume, time = :time,
-    ordinal = :ordinal, era_began = coalesce(era_began, :began),
+    ordinal = :ordinal, era_began = least(era_began, now()),
     loose_bytes = CASE WHEN loose_bytes + :size < :block THEN loose_bytes + :size ELSE 0 END
 WHERE log = :log_before AND sequence = :sequence_before
 RETURNING era, loose_bytes, {LIMIT_IDLING}
@@ -81,6 +82,5 @@ def _advance(rows: Rows, before: Progress, after: Progress) -> dict[str, object]
     return after._asdict() | {
         "log_before": before.log,
         "sequence_before": before.sequence,
-        "began": rows.batches[0].time,
         "size": sum(len(batch.body) for batch in rows.batches),
     }

@@ -1,9 +1,11 @@
 """Ends eras, and drops those that have expired. Each is one transaction, so a kill is safe."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple, Self
 
-from sqlalchemy import delete, insert, select, text, tuple_, update
+from sqlalchemy import delete, func, insert, select, text, tuple_, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from berth.past.condensing import Condensed
@@ -18,7 +20,7 @@ from berth.store.writing import copy, seal_blocks
 _ERAS_KEPT = 8
 _ERA_WHEN_KEPT_FOREVER = timedelta(days=90)
 
-_LOCK_PROGRESS = text(f"SELECT *, {LIMIT_IDLING} FROM progress FOR UPDATE")
+_LOCK_PROGRESS = text(f"SELECT {LIMIT_IDLING} FROM progress FOR UPDATE")
 # New readers queue behind a lock that is awaited, so it is soon given up. That is also sooner than
 # Postgres looks for a deadlock, which it might settle against the reader.
 _BE_IMPATIENT = text("SET LOCAL statement_timeout = '500ms'")
@@ -27,75 +29,112 @@ _FORGET_SHAPES = text("""
 DELETE FROM shapes WHERE era <= :era
     AND NOT EXISTS (SELECT FROM pod_stints p WHERE p.era = 0 AND p.shape = hash)
 """)
+_KEEP_STANDING = text("""
+WITH waiting AS (
+    SELECT name, uid FROM pod_stints WHERE era = 0 AND node IS NULL
+), left_since AS (
+    DELETE FROM standing WHERE NOT EXISTS (SELECT FROM waiting WHERE uid = pod_uid)
+)
+INSERT INTO standing SELECT latest.* FROM waiting, LATERAL (
+    SELECT pod_uid, id, time, outcome, node, message, document FROM attempts
+    WHERE pod = name AND pod_uid = uid AND era <= :era ORDER BY time DESC, ordinal DESC LIMIT 1
+) latest
+ON CONFLICT (pod_uid) DO UPDATE SET (id, time, outcome, node, message, document) = (
+    excluded.id, excluded.time, excluded.outcome, excluded.node, excluded.message, excluded.document
+)
+""")
 
 
 class Era(NamedTuple):
-    """One that has ended."""
+    """One that is over."""
 
     number: int
     ended: datetime
     last: Place
+    last_ordinal: int
+
+
+class Base(NamedTuple):
+    """What is `Condensed`, as rows of `blocks`."""
+
+    rows: list[tuple[Any, ...]]
+    whole_after: int
+    gaps_through: Place
+
+    @classmethod
+    def pack(cls, log: int, condensed: Condensed) -> Self:
+        rows = list(blocks.pack(log, condensed.batches, BASE))
+        return cls(rows, condensed.whole_after, condensed.gaps_through)
 
 
 def era_length(retention: timedelta | None) -> timedelta:
     return retention / _ERAS_KEPT if retention else _ERA_WHEN_KEPT_FOREVER
 
 
-async def end_era(database: Database, if_begun_by: datetime) -> bool:
+async def end_era(database: Database, if_older_than: timedelta) -> bool:
     """Later commits go to new partitions. No reader waits for this."""
-    if not await database.rows(select(progress).where(progress.c.era_began <= if_begun_by)):
+    if_due = select(progress).where(progress.c.era_began <= func.now() - if_older_than)
+    if not await database.rows(if_due):
         return False
     async with database.transaction() as connection:
-        now = (await connection.execute(_LOCK_PROGRESS)).one()
-        if now.era_began is None or now.era_began > if_begun_by:
-            return False
-        await seal_blocks(connection, now.era, now.log)
-        await _lock(connection, "SHARE UPDATE EXCLUSIVE")
+        await connection.execute(_LOCK_PROGRESS)
+        last = (await connection.execute(if_due)).first()
+        if last is None:
+            return False  # Another recorder was first.
+        await seal_blocks(connection, last.era, last.log)
+        await _lock(connection, (table.name for table in PARTITIONED), "SHARE UPDATE EXCLUSIVE")
         for table in PARTITIONED:
-            await _add_partition(connection, table.name, now.era + 1)
-        await connection.execute(insert(eras).values((now.era, now.time, now.log, now.sequence)))
+            await _add_partition(connection, table.name, last.era + 1)
+        era = (last.era, func.now(), last.time, last.ordinal, last.log, last.sequence)
+        await connection.execute(insert(eras).values(era))
         await connection.execute(
-            update(progress).values(era=now.era + 1, era_began=None, loose_bytes=0)
+            update(progress).values(era=last.era + 1, era_began=None, loose_bytes=0)
         )
     return True
 
 
-async def newest_expired(database: Database, before: datetime) -> Era | None:
-    query = select(eras).where(eras.c.ended <= before).order_by(eras.c.number.desc()).limit(1)
-    rows = await database.rows(query)
-    return (
-        Era(rows[0].number, rows[0].ended, Place(rows[0].log, rows[0].sequence)) if rows else None
-    )
+async def newest_expired(database: Database, retention: timedelta, now: datetime) -> Era | None:
+    """It is old both by Postgres's clock and by those of NATS and `now`: one may have jumped."""
+    age = (func.now() - eras.c.closed).label("age")
+    rows = await database.rows(select(eras, age).order_by(eras.c.number))
+    # An era that was closed in the future must not hold up the rest for ever.
+    old = takewhile(lambda row: not timedelta() <= row.age < retention, rows)
+    expired = [row for row in old if min(row.age, now - row.ended) >= retention]
+    if not expired:
+        return None
+    row = expired[-1]
+    return Era(row.number, row.ended, Place(row.log, row.sequence), row.ordinal)
 
 
-async def drop_through(database: Database, era: Era, base: Condensed) -> None:
+async def drop_through(database: Database, era: Era, base: Base) -> None:
     """Replaces that era and all before it with `base`. Unavailable while a long query runs."""
-    packed = list(blocks.pack(era.last.log, base.batches, BASE))
     async with database.transaction() as connection:
         await connection.execute(_LOCK_PROGRESS)
         expired = delete(eras).where(eras.c.number <= era.number).returning(eras.c.number)
         numbers = (await connection.execute(expired)).scalars().all()
-        if era.number not in numbers:
+        if not numbers:
             return  # Another recorder was first.
         await connection.execute(delete(schema.blocks).where(schema.blocks.c.era == BASE))
-        await copy(connection, schema.blocks, packed)
+        await copy(connection, schema.blocks, base.rows)
         await connection.execute(
             delete(gaps).where(tuple_(gaps.c.log, gaps.c.sequence) <= tuple(base.gaps_through))
         )
         await connection.execute(
-            update(horizon).values((era.ended, era.last.log, base.whole_after))
+            update(horizon).values((era.ended, era.last_ordinal, era.last.log, base.whole_after))
         )
         await connection.execute(_FORGET_SHAPES, {"era": era.number})
-        # Last, so that readers wait only for the drop itself.
-        await _lock(connection, "ACCESS EXCLUSIVE")
-        partitions = (f"{table.name}_{number}" for table in PARTITIONED for number in numbers)
+        await connection.execute(_KEEP_STANDING, {"era": era.number})
+        # Last, so that readers wait only for the drop itself. A vacuum locks only a partition.
+        parents = [table.name for table in PARTITIONED]
+        partitions = [f"{parent}_{number}" for parent in parents for number in numbers]
+        await _lock(connection, parents + partitions, "ACCESS EXCLUSIVE")
         await connection.execute(text(f"DROP TABLE {', '.join(partitions)}"))
 
 
-async def _lock(connection: AsyncConnection, mode: str) -> None:
-    tables = ", ".join(f"ONLY {table.name}" for table in PARTITIONED)
+async def _lock(connection: AsyncConnection, tables: Iterable[str], mode: str) -> None:
+    listed = ", ".join(f"ONLY {table}" for table in tables)
     await connection.execute(_BE_IMPATIENT)
-    await connection.execute(text(f"LOCK TABLE {tables} IN {mode} MODE"))
+    await connection.execute(text(f"LOCK TABLE {listed} IN {mode} MODE"))
     await connection.execute(_BE_PATIENT)
 
 

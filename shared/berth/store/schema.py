@@ -80,14 +80,18 @@ feed_progress = Table("feed_progress", metadata, *_required(published=BigInteger
 eras = Table(
     "eras",
     metadata,
-    *_required(number=Integer, ended=TIME),
+    *_required(number=Integer, closed=TIME, ended=TIME, ordinal=BigInteger),
     *_position(),
     PrimaryKeyConstraint("number"),
 )
-"""Those that have ended and not yet expired, each with its last message."""
+"""Those that are over and have not expired, each with its last message and ordinal. `ended` is that
+message's time. `closed`, like `era_began`, is by Postgres's clock."""
 
-horizon = Table("horizon", metadata, *_optional(time=TIME), *_position())
-"""One row: what came before `time` has expired. The log is whole only after this position."""
+horizon = Table(
+    "horizon", metadata, *_optional(time=TIME), *_required(ordinal=BigInteger), *_position()
+)
+"""One row: what came through `time` and `ordinal` has expired. The log is whole only after this
+position."""
 
 shapes = Table(
     "shapes", metadata, *_required(hash=_ID, era=Integer, value=JSONB), PrimaryKeyConstraint("hash")
@@ -150,6 +154,17 @@ evictions = _partitioned(
     key=("ordinal",),
 )
 """A victim that was deleted. A binder that takes over may report one again."""
+
+standing = Table(
+    "standing",
+    metadata,
+    *_required(pod_uid=Text, id=_ID, time=TIME, outcome=Text),
+    *_optional(node=Text),
+    *_required(message=Text, document=JSON),
+    PrimaryKeyConstraint("pod_uid"),
+)
+"""The last expired attempt of each pod that still waited then. A retry with the same result is no
+new decision, so it may be the only one."""
 
 node_versions = _partitioned(
     "node_versions",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -95,13 +96,9 @@ class PostgresSource(Source):
         while after < through.sequence:
             rows = self._rows(query.where(b.last > after))
             self._check_kept(Place(through.log, after))
-            for row in rows:
-                for batch in unpack(row):
-                    if after < batch.sequence <= through.sequence and subject in (
-                        None,
-                        batch.subject,
-                    ):
-                        yield batch
+            for batch in chain.from_iterable(map(unpack, rows)):
+                if after < batch.sequence <= through.sequence and subject in (None, batch.subject):
+                    yield batch
             if len(rows) < _BLOCKS_PER_READ:
                 return
             after = rows[-1].sequences[-1]
@@ -162,7 +159,7 @@ class PostgresSource(Source):
 
     def _check_kept(self, after: Place) -> None:
         """A reader that began before an era was dropped must not take the rest for the whole."""
-        [(time, *kept_after)] = self._rows(select(horizon))
+        [(time, *kept_after)] = self._rows(select(*horizon.c["time", "log", "sequence"]))
         if after < Place(*kept_after):
             raise InputError(f"the history before {stamp(time)} has just expired: ask again")
 
