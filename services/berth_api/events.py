@@ -20,7 +20,7 @@ from litestar.response import Stream
 
 from berth.errors import InputError, UnavailableError
 from berth.past.source import DecisionFilter
-from berth.store.feed_events import last_ordinal, ordinal_before, read_events
+from berth.store.feed_events import last_expired_ordinal, last_ordinal, ordinal_before, read_events
 from berth_api.access.callers import Callers
 from berth_api.backend import POLL_SECONDS, Backend
 from berth_api.limits import AtOnce
@@ -49,6 +49,8 @@ async def stream_events(
     last = await last_ordinal(backend.database)
     if last_seen:
         after = _ordinal(last_seen, last)
+        if after < await last_expired_ordinal(backend.database):
+            raise InputError("Last-Event-ID: events after it have expired; begin again with since")
     else:
         after = await ordinal_before(backend.database, wanted.since) if wanted.since else last
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
