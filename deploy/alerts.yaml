@@ -3,9 +3,14 @@ groups:
   - name: berth
     rules:
       - alert: BerthServiceDown
-        # Seen in the last day, and no replica is ready now. The api's readiness is its own alone.
+        # Always needed, or else seen in the last day. The api's readiness is its own alone.
         expr: |
-          group by (service) (max_over_time(berth_ready[1d]))
+          group by (service) (
+            max_over_time(berth_ready[1d])
+            or absent(berth_ready{service="node-watcher"})
+            or absent(berth_ready{service="scheduling-core"})
+            or absent(berth_ready{service="recorder"})
+          )
           unless group by (service) (berth_ready == 1 and berth_standby == 0)
         for: 2m
         labels: {severity: critical}
@@ -50,14 +55,22 @@ groups:
           summary: A node's usage report is {{ $value | humanizeDuration }} old
           description: Such a node takes no pods until it reports again, or all have expired.
       - alert: BerthSchedulingDegraded
-        expr: max(berth_scheduling_degraded) == 1
+        # The gauge stays until the next decision, which in a quiet cluster may be long after.
+        expr: |
+          max(berth_scheduling_degraded) == 1
+          unless min(berth_usage_report_age_seconds{report="newest"}) < 180
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Pods are placed without their nodes' real load
           description: Every usage report has expired. Check metrics-collector and its source.
       - alert: BerthUnreadableObjects
-        expr: sum by (kind) (increase(berth_unreadable_objects_total[30m])) > 0
+        # A kind's series begins at 1, which `increase` alone would miss.
+        expr: |
+          group by (kind) (
+            increase(berth_unreadable_objects_total[30m]) > 0
+            or (berth_unreadable_objects_total unless berth_unreadable_objects_total offset 30m)
+          )
         labels: {severity: warning}
         annotations:
           summary: Berth cannot read a {{ $labels.kind }}

@@ -50,9 +50,24 @@ def test_each_replicated_service_has_a_disruption_budget():
     assert budgets == deployments - {"berth-api"}
 
 
-def test_a_policy_with_no_peers_lets_nobody_in():
-    objects = render(networkPolicy={"apiFrom": [], "metricsFrom": []})
+def test_a_policy_with_no_peers_lets_nobody_in_whoever_may_scrape_the_others():
+    objects = render(networkPolicy={"apiFrom": []})
     assert "ingress" not in objects["NetworkPolicy", "berth-api"]["spec"]
+
+
+def test_with_an_extender_the_binder_may_read_the_node_that_it_sends():
+    config = {"extenders": [{"urlPrefix": "http://extender", "bindVerb": "bind"}]}
+    rules = render(bind=True, config=config)["ClusterRole", "berth-binder"]["rules"]
+    assert {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]} in rules
+
+
+def test_nats_servers_find_every_peer_and_clients_only_a_ready_one():
+    objects = render(nats={"replicas": 3})
+    peers = objects["StatefulSet", "berth-nats"]["spec"]["serviceName"]
+    routes = pods(objects)["berth-nats"]["containers"][0]["env"][-1]["value"]
+    assert f"@berth-nats-2.{peers}.berth.svc:6222" in routes
+    assert objects["Service", peers]["spec"]["publishNotReadyAddresses"]
+    assert "publishNotReadyAddresses" not in objects["Service", "berth-nats"]["spec"]
 
 
 def test_your_own_servers_replace_the_bundled_ones():
@@ -75,7 +90,9 @@ def test_your_own_servers_replace_the_bundled_ones():
         ({"bind": "yes"}, "bind"),
         ({"services": {"core": {}}}, "core"),
         ({"retention": "a month"}, "retention"),
-        ({"postgres": {"url": "postgresql://berth:secret@db/berth"}}, "postgres"),
+        ({"postgres": {"url": "postgresql://berth:secret@db/berth"}}, "postgres[./]url"),
+        ({"postgres": {"url": "postgresql://db/berth?password=secret"}}, "postgres[./]url"),
+        ({"usage": {"source": "prometheus"}}, "prometheusUrl"),
         ({"nats": {"url": "nats://elsewhere:4222"}}, "existingSecret"),
         ({"bind": True, "schedulerName": "berth"}, "cannot place its own pods"),
         (

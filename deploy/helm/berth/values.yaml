@@ -54,14 +54,15 @@ retention: 30d  # Or forever.
 tscLabels: auto  # Or write, or observe.
 
 usage:
+  # kubelet needs serving certificates that the cluster's authority signed.
   source: auto  # Or koordinator, metrics-api, kubelet or prometheus.
   prometheusUrl: ""
 
 api:
-  # tokenReview: callers need the ClusterRole <release>-reader.
+  # tokenReview: callers need the ClusterRole berth-reader.
   # token: the key `api-token` of the Secret. anonymous: whoever can reach it.
   auth: tokenReview
-  allowedHosts: []
+  allowedHosts: []  # Names besides its Service's, such as an Ingress's.
   tlsSecret: ""  # A kubernetes.io/tls Secret.
 
 # A Secret of yours, in place of the generated one. Its keys are listed in docs/operations.md.
@@ -71,12 +72,13 @@ existingSecret: ""
 nats:
   # Your own, as nats://HOST:PORT or tls://HOST:PORT. Empty runs one here.
   url: ""
-  # Holds ca.crt. With the bundled server, also its tls.crt and tls.key.
+  # Holds ca.crt. With the bundled server, also a tls.crt and tls.key for berth-nats.NAMESPACE.svc.
   tlsSecret: ""
   # Copies of each stream, and the number of bundled servers. Choose it before the first install.
   replicas: 1
   image: nats:2.14-alpine
-  storage: {size: 4Gi, className: ""}
+  # NATS reserves room for the feed and for up to two logs, out of 3/4 of what is free.
+  storage: {size: 8Gi, className: ""}
   resources: {requests: {cpu: 100m, memory: 256Mi}}
 
 postgres:
@@ -92,6 +94,8 @@ postgres:
 topologyScanner:
   enabled: false
   kubeletDir: /var/lib/kubelet
+  # Folders there that it must not see: pods' volumes, and keys. It cannot start if one is missing.
+  hide: [pods, plugins, pki]
   nodeSelector: {}
   env: {}
   resources: {requests: {cpu: 10m, memory: 128Mi}}
@@ -113,7 +117,7 @@ flowSchema:
 # Lists of NetworkPolicy peers. Berth's own pods are always let in where they need to be.
 networkPolicy:
   enabled: true
-  apiFrom: [{namespaceSelector: {}}]
+  apiFrom: [{namespaceSelector: {}}]  # Also for the api's metrics, which share its port.
   metricsFrom: [{namespaceSelector: {}}]
   subscribersFrom: []
   databaseFrom: []

@@ -49,6 +49,7 @@ binder:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   {{- if .Values.config.extenders }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   {{- end }}
 {{- end }}
 

@@ -38,17 +38,25 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "berth.namespaced" $me | nindent 2 }}
 spec:
+  selector: {{- include "berth.selector" $me | nindent 4 }}
+  ports: [{name: nats, port: 4222}]
+---
+# Not for clients, since it also names a server whose node has died.
+apiVersion: v1
+kind: Service
+metadata: {{- include "berth.namespaced" (list . "nats-peers") | nindent 2 }}
+spec:
   clusterIP: None
   # The servers must find each other before any is ready.
   publishNotReadyAddresses: true
   selector: {{- include "berth.selector" $me | nindent 4 }}
-  ports: [{name: nats, port: 4222}, {name: cluster, port: 6222}]
+  ports: [{name: cluster, port: 6222}]
 ---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "berth.namespaced" $me | nindent 2 }}
 spec:
-  serviceName: {{ $name }}
+  serviceName: {{ $name }}-peers
   replicas: {{ .Values.nats.replicas }}
   podManagementPolicy: Parallel
   selector:
@@ -81,16 +89,23 @@ spec:
             - {name: CLUSTER_PASSWORD, value: '"$(SECRET_CLUSTER)"'}
             {{- $routes := list }}
             {{- range until (int .Values.nats.replicas) }}
-            {{- $routes = append $routes (printf "nats://cluster:$(SECRET_CLUSTER)@%s-%d.%s.%s.svc:6222" $name . $name $.Release.Namespace) }}
+            {{- $routes = append $routes (printf "nats://cluster:$(SECRET_CLUSTER)@%s-%d.%s-peers.%s.svc:6222" $name . $name $.Release.Namespace) }}
             {{- end }}
             - {name: ROUTES, value: {{ toJson $routes | squote }}}
             {{- end }}
           ports: [{name: nats, containerPort: 4222}, {name: monitor, containerPort: 8222}]
+          startupProbe:
+            {{- /* Passes once its streams have caught up, so an upgrade stops no second server sooner. */}}
+            httpGet: {port: monitor, path: /healthz}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 180
           readinessProbe:
             httpGet: {port: monitor, path: "/healthz?js-server-only=true"}
+            timeoutSeconds: 5
           livenessProbe:
             httpGet: {port: monitor, path: "/healthz?js-enabled-only=true"}
-            initialDelaySeconds: 60
+            timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .Values.nats.resources }}
           securityContext: {{ include "berth.confined" . }}

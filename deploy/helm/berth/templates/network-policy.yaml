@@ -8,7 +8,7 @@ matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: {{ t
 {{- $policy := .Values.networkPolicy }}
 {{- $services := include "berth.services" . | fromJsonArray }}
 {{- $gates := list
-  (dict "name" "api" "pods" (list "api") "port" 8420 "others" (concat $policy.apiFrom $policy.metricsFrom))
+  (dict "name" "api" "pods" (list "api") "port" 8420 "others" $policy.apiFrom)
   (dict "name" "metrics" "pods" (append (without $services "api") "topology-scanner") "port" 8420 "others" $policy.metricsFrom)
   (dict "name" "nats" "pods" (list "nats") "port" 4222 "own" $services "others" $policy.subscribersFrom)
   (dict "name" "nats-cluster" "pods" (list "nats") "port" 6222 "own" (list "nats"))
@@ -30,7 +30,7 @@ spec:
         {{- with .own }}
         - podSelector: {{- include "berth.pods" (list $ .) | nindent 12 }}
         {{- end }}
-        {{- range .others | default list | uniq }}
+        {{- range .others | default list }}
         - {{ toJson . }}
         {{- end }}
   {{- end }}

@@ -45,8 +45,11 @@ spec:
             - {name: data, mountPath: /var/lib/postgresql}
             - {name: run, mountPath: /var/run/postgresql}
             - {name: tmp, mountPath: /tmp}
+            {{- /* A parallel query can outgrow a container's own 64 MiB. */}}
+            - {name: shm, mountPath: /dev/shm}
       volumes:
         - {name: run, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
+        - {name: shm, emptyDir: {medium: Memory}}
   {{- include "berth.claim" .Values.postgres | nindent 2 }}
 {{- end }}

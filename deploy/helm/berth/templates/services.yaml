@@ -28,7 +28,9 @@
 {{- $_ := set $env "BERTH_TSC_LABELS" $values.tscLabels }}
 {{- else if eq $service "metrics-collector" }}
 {{- $_ := merge $env (dict "BERTH_USAGE_SOURCE" $values.usage.source "BERTH_PROMETHEUS_URL" $values.usage.prometheusUrl) }}
-{{- if eq $values.usage.source "kubelet" }}
+{{- if eq $values.usage.source "prometheus" }}
+{{- $_ := required "usage.prometheusUrl: the source prometheus needs it" $values.usage.prometheusUrl }}
+{{- else if eq $values.usage.source "kubelet" }}
 {{- $account := "/var/run/secrets/kubernetes.io/serviceaccount" }}
 {{- $_ := merge $env (dict "BERTH_KUBELET_URL" "https://{ip}:10250" "BERTH_KUBELET_TOKEN_FILE" (print $account "/token") "BERTH_KUBELET_CA_FILE" (print $account "/ca.crt")) }}
 {{- end }}

@@ -33,10 +33,11 @@ spec:
           resources: {{ toJson $own.resources }}
           securityContext: {{ include "berth.confined" . }}
           volumeMounts:
-            - {name: kubelet, mountPath: /host/kubelet, readOnly: true}
-            {{- /* Hides the pods' volumes, which hold their Secrets. */}}
-            - {name: nothing, mountPath: /host/kubelet/pods, readOnly: true}
-            - {name: nothing, mountPath: /host/kubelet/pki, readOnly: true}
+            {{- /* A private mount would hold on to other pods' volumes after the host unmounts them. */}}
+            - {name: kubelet, mountPath: /host/kubelet, readOnly: true, mountPropagation: HostToContainer}
+            {{- range $own.hide }}
+            - {name: nothing, mountPath: {{ printf "/host/kubelet/%s" . | quote }}, readOnly: true}
+            {{- end }}
             - {name: sys, mountPath: /host/sys, readOnly: true}
       volumes:
         - {name: kubelet, hostPath: {path: {{ quote $own.kubeletDir }}, type: Directory}}

@@ -1,0 +1,1 @@
+"""The parts of test_installed.py, which share one running system."""
