@@ -36,8 +36,8 @@ async def check_cluster(kubeconfig: Path | None, *, observe: bool) -> AsyncItera
                     async for finding in findings:
                         yield finding
                 except BerthError as error:
-                    yield warning(name, f"not checked: {error}", "Run this with the right to.")
-    except BerthError as error:
+                    yield warning(name, f"not checked: {error}", "Use credentials that may.")
+    except (BerthError, msgspec.DecodeError) as error:
         yield problem("kubernetes", str(error), "Name a working cluster with --kubeconfig.")
 
 

@@ -12,7 +12,7 @@ from berth_cli.remote import Remote
 
 _FIX_BY_SYMPTOM = {
     "does not answer": "Start that service, and read its log if it is running.",
-    "forbidden": "Grant its service account that right; deploy/rbac.yaml lists them.",
+    "forbidden": "Grant that right: run `helm upgrade`, or without Helm see deploy/rbac.yaml.",
     "is full": "Bring the recorder and Postgres back, so that the log is trimmed.",
     "Postgres": "Start Postgres, or correct BERTH_DATABASE_URL.",
     "NATS": "Start NATS, or correct BERTH_NATS_URL.",
@@ -50,7 +50,7 @@ def check_berth(server: str) -> Iterator[Finding]:
     for note in system.notes:
         yield warning("decisions", note, "See the usage finding, and metrics-collector's log.")
     if "postgres" in system.servers:
-        yield from _waiting(remote.ask("/v1/pending", Pending))
+        yield from _waiting(remote)
 
 
 def _servers(versions: dict[str, str]) -> Iterator[Finding]:
@@ -67,7 +67,12 @@ def _servers(versions: dict[str, str]) -> Iterator[Finding]:
             yield ok("nats", f"version {nats}")
 
 
-def _waiting(pending: Pending) -> Iterator[Finding]:
+def _waiting(remote: Remote) -> Iterator[Finding]:
+    try:
+        pending = remote.ask("/v1/pending", Pending)
+    except BerthError as error:
+        yield warning("waiting pods", f"not checked: {error}", "Run this again in a moment.")
+        return
     stuck = [group for group in pending.groups if group.state in ("unschedulable", "error")]
     yield from map(_stuck, stuck)
     if not stuck:

@@ -12,7 +12,7 @@ _FILES = ("ca", "cert", "key")
 
 
 def connect_options(url: str) -> dict[str, Any]:
-    """For nats-py. Read again for each new connection, so renewed certificates are picked up."""
+    """For nats-py, which keeps the TLS files as they are now through its own reconnections."""
     parts = _split(url)
     options: dict[str, Any] = {"servers": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"}
     # As options, they also serve for the other servers that a cluster announces.
@@ -31,7 +31,9 @@ def connect_options(url: str) -> dict[str, Any]:
 def _split(url: str) -> SplitResult:
     with suppress(ValueError):
         parts = urlsplit(url)
-        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
+        # After a bare `/` or `#` in a password, the user's name would be taken for the host.
+        whole = parts.path in ("", "/") and not parts.fragment
+        if whole and parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
             return parts
     raise InputError(
         f"--nats-url: {without_secrets(url)} is not like nats://USER:PASSWORD@HOST:PORT"

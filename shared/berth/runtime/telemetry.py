@@ -37,6 +37,13 @@ def start_telemetry(service: str) -> None:
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
     structlog.contextvars.bind_contextvars(service=service)
+    try:
+        _start_providers(service)
+    except ValueError as error:
+        raise InputError(f"an OTEL_* variable is wrong: {error}") from error
+
+
+def _start_providers(service: str) -> None:
     name = os.environ.get("OTEL_SERVICE_NAME") or f"berth-{service}"
     resource = Resource.create({"service.name": name})
     readers: list[MetricReader] = [PrometheusMetricReader()]
