@@ -157,6 +157,8 @@ def test_feeds_need_more_than_reading(api, cluster):
     with pytest.raises(InputError, match=r"may not delete feeds\.berth\.dev"):
         reader.remove_feed("a")
     assert call(api, "GET", "/v1/decisions", editor).status == 403
+    for path in ("/v1/replay", "/v1/replay/", "/v1//fit"):
+        assert call(api, "POST", path, editor, body="{}").status == 403, path
 
 
 def test_a_token_for_another_audience_is_refused(api, cluster):

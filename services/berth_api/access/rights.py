@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from litestar.utils import normalize_path
+
 from berth_api.page import PATHS as PAGE_PATHS
 
 GROUP = "berth.dev"
@@ -26,6 +28,7 @@ READ = Right("get", "history")
 def right_needed(method: str, path: str) -> Right | None:
     if method in ("GET", "HEAD"):
         return None if path in _OPEN_PATHS else READ
-    if method == "POST" and path in _QUESTIONS:
+    # As the router spells it, or the right to edit feeds would open `/v1/fit/`.
+    if method == "POST" and normalize_path(path) in _QUESTIONS:
         return READ
     return Right("delete" if method == "DELETE" else "create", "feeds")
