@@ -14,7 +14,8 @@ Zones without `memory` stand for a kubelet whose memory manager is off, and `pin
 one whose CPU manager is. Node totals are not checked: that is another part of the kubelet.
 
 Within a set of several zones, CPUs come first from zones that are wholly free and wholly needed,
-then from the zone with the fewest left; memory and devices come in the order of zone ids.
+then from the zone with the fewest left, where those of an ended init container count as free.
+Memory and devices come in the order of zone ids, reused ones first. Cores are not modelled.
 
 CPUs that an init container took and no later container reused stay with the pod, as in kubelet
 1.34. Its memory and devices are free again once the pod is admitted.
@@ -229,10 +230,9 @@ class _Trial:
         for name, amount in need.amounts.items():
             if self._room(self.chosen, name) < amount:
                 return False
-            reused = _drain(self.reusable, self.chosen, name, amount)
-            rest = amount - reused.total()
-            order = self._cpu_order(rest) if name == CPU else self.chosen
-            shares = reused + _drain(self.free, order, name, rest)
+            shares = (
+                self._take_cpus(amount) if name == CPU else self._take(self.chosen, name, amount)
+            )
             (self.reusable if need.passing else self.held).update(shares)
             if is_memory(name):
                 self.memory_sets.add(self.chosen)
@@ -255,11 +255,21 @@ class _Trial:
     def _room(self, zones: ZoneSet, resource: str) -> int:
         return sum(self.free[zone, resource] + self.reusable[zone, resource] for zone in zones)
 
+    def _take(self, zones: ZoneSet, resource: str, amount: int) -> Shares:
+        reused = _drain(self.reusable, zones, resource, amount)
+        return reused + _drain(self.free, zones, resource, amount - reused.total())
+
+    def _take_cpus(self, amount: int) -> Shares:
+        shares: Shares = Counter()
+        for zone in self._cpu_order(amount):
+            shares += self._take((zone,), CPU, amount - shares.total())
+        return shares
+
     def _cpu_order(self, amount: int) -> list[int]:
-        fullest_first = sorted(self.chosen, key=lambda zone: self.free[zone, CPU])
+        fullest_first = sorted(self.chosen, key=lambda zone: self._room((zone,), CPU))
         whole = []
         for zone in fullest_first:
-            if self.free[zone, CPU] == self.zones[zone].cpus <= amount:
+            if self._room((zone,), CPU) == self.zones[zone].cpus <= amount:
                 whole.append(zone)
                 amount -= self.zones[zone].cpus
         return whole + [zone for zone in fullest_first if zone not in whole]

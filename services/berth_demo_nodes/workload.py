@@ -49,6 +49,8 @@ def _deployments() -> list[tuple[str, Object]]:
         ("shop", _deployment("ingress", 2, ingress)),
         ("data", _deployment("cache", 1, _pod({"cpu": "4", "memory": "160Gi"}))),
         ("data", _deployment("router", 3, _batch_pod(6, {NIC: "1"}, pinned=True))),
+        # A batch node has this much memory, but neither of its zones has.
+        ("data", _deployment("search", 1, _batch_pod(1, {"memory": "36Gi"}, pinned=True))),
         ("ml", _deployment("inference", 1, _pod({"cpu": "4", "memory": "16Gi", GPU: "1"}))),
         # No node has eight GPUs.
         ("ml", _deployment("giant-model", 1, _pod({"cpu": "12", "memory": "64Gi", GPU: "8"}))),
@@ -59,8 +61,8 @@ def _deployments_path(namespace: str) -> str:
     return f"/apis/apps/v1/namespaces/{namespace}/deployments"
 
 
-def _batch_pod(cpus: int, devices: dict[str, str] | None = None, pinned: bool = False) -> Object:
-    requests = {"cpu": str(cpus), "memory": "4Gi", **(devices or {})}
+def _batch_pod(cpus: int, more: dict[str, str] | None = None, pinned: bool = False) -> Object:
+    requests = {"cpu": str(cpus), "memory": "4Gi", **(more or {})}
     toleration = {"key": "dedicated", "value": "batch", "effect": "NoSchedule"}
     return _pod(requests, pinned, nodeSelector={"pool": "batch"}, tolerations=[toleration])
 

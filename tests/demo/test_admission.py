@@ -67,6 +67,11 @@ CASES = {
     "pod scope is not tied": (machine(2, 8, scope="pod"), pod(6, init=[1]), cpus(z1=6)),
     "an init container's CPUs are reused": (machine(4, 0), pod(2, 2, init=[4]), cpus(z0=4)),
     "those that are not stay taken": (machine(4, 0), pod(1, init=[4]), cpus(z0=4)),
+    "they are not preferred to a whole zone": (
+        machine(7, 8, policy="restricted"),
+        pod(12, init=[6]),
+        cpus(z0=6, z1=8),
+    ),
     "the tie ends once they are": (machine(2, 8), pod(1, 6, init=[1]), cpus(z0=1, z1=6)),
     "a sidecar keeps its share": (machine(4, 4), pod(3, init=[SIDECAR]), cpus(z0=2, z1=3)),
     "an init container runs beside earlier sidecars": (

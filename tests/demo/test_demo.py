@@ -40,7 +40,7 @@ def test_it_says_where_things_are_and_shows_decisions(demo):
     wait_until(lambda: "giant-model" in demo.output and "highmem-c1" in demo.output)
 
 
-def test_only_the_giant_model_fits_nowhere(demo):
+def test_only_two_deployments_fit_nowhere(demo):
     def short_of_pods():
         deployments = listed(demo, "deployments -A")
         return [
@@ -49,7 +49,7 @@ def test_only_the_giant_model_fits_nowhere(demo):
             if each["status"].get("readyReplicas") != each["spec"]["replicas"]
         ]
 
-    wait_until(lambda: short_of_pods() == ["giant-model"])
+    wait_until(lambda: short_of_pods() == ["search", "giant-model"])
     assert phases(demo, "giant-model") == ["Pending"]
     assert len(listed(demo, "nodes")) == len(listed(demo, "leases -n kube-node-lease")) == 12
 
@@ -84,6 +84,11 @@ def test_pinned_pods_show_in_the_zones(demo):
 
     router = {"cpu": "6", "memory": str(4 * 2**30), NIC: "1"}
     wait_until(lambda: routers() == [[router]] * 3)
+
+
+def test_why_explains_the_pod_that_no_zone_holds(demo):
+    wait_until(lambda: "data/search" in demo.output)
+    wait_until(lambda: "single-numa-node" in shell(demo, "berth why -n data deploy/search; true"))
 
 
 def test_a_kubelet_rejects_a_pod_that_no_zone_holds(demo):

@@ -1,5 +1,6 @@
 """The filter against the demo's model of the kubelet, with which it shares no code."""
 
+import copy
 import random
 from collections import Counter, deque
 from datetime import timedelta
@@ -100,6 +101,22 @@ def test_on_a_fresh_report_berth_and_the_kubelet_agree(seed):
     assert min(verdicts[True], verdicts[False]) > 300
 
 
+def test_the_cpus_of_an_init_container_are_not_the_first_to_be_reused():
+    """The 12 take the whole of zone 1 and only 4 of the init container's 6, which tie the last."""
+    machine = Machine([Zone(8, 1), Zone(8), Zone(8)], "restricted")
+    story = Story(big_node(), machine.topology("n"))
+    for last, admitted in [(3, True), (4, False)]:
+        manifest = pinned("p", 12, last, init=[6])
+        assert machine.would_admit(manifest) == bool(story.ask(manifest).node) == admitted
+
+
+def test_a_resource_that_was_plentiful_counts_once_a_zone_runs_short():
+    machine = Machine([Zone(8, memory={"memory": 8 * GI})] * 2)
+    story = Story(big_node(), machine.topology("n"))
+    placed = [story.place(pinned(f"p{n}", box(1, "3Gi"))).node for n in range(5)]
+    assert placed == ["n"] * 4 + [None]
+
+
 class World:
     """Kubelets that admit in any order, and reports and statuses that reach Berth late."""
 
@@ -137,8 +154,20 @@ class World:
         like = some_pod(self.chance, "") if self.chance.random() < 0.3 else None
         for _ in range(self.chance.randint(1, 5)):
             uid, manifest = self.new_pod(like)
-            if not self.story.place(manifest, uid).node:
+            if name := self.story.place(manifest, uid).node:
+                self.check_decision(uid, name)
+            else:
                 self.story.delete(uid)
+
+    def check_decision(self, uid, name):
+        """With nothing exempt: if no pod leaves, this one is admitted wherever it is in line."""
+        others = sorted(self.bound_for(name) - {uid})
+        for earlier in ([], others, others[::-1]):
+            machine = copy.copy(self.machines[name])
+            machine.pods = dict(machine.pods)
+            for other in earlier:
+                machine.admit(self.manifests[other])
+            assert machine.would_admit(self.manifests[uid]), (uid, name, earlier)
 
     def bind(self):
         if reserved := sorted(self.story.engine.ledger.standing):
@@ -157,7 +186,8 @@ class World:
                 # the rest. To guard against that, Berth would have to refuse pods that fit.
                 spec = self.manifests[uid]["spec"]
                 several = len(spec["initContainers"] + spec["containers"]) > 1
-                assert several and uid in self.saw_a_pod_leave, (uid, name)
+                one_by_one = self.machines[name].scope == "container"
+                assert several and one_by_one and uid in self.saw_a_pod_leave, (uid, name)
 
     def start(self, uid, name):
         if admitted := isinstance(self.machines[name].admit(self.manifests[uid]), Admitted):

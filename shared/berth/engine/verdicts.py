@@ -1,6 +1,8 @@
 """Which nodes can take a pod, and why the others cannot."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -22,7 +24,12 @@ class Verdicts:
         """Each narrowed to the nodes that report it."""
         self.refusal: str | None = None
         """Why no node was even judged."""
-        self.wakes_on = _ALWAYS_WAKES
+        self._wakers: list[Change] = []
+
+    @property
+    def wakes_on(self) -> Change:
+        """Joined only when asked for: flags are slow, and a placed pod needs none."""
+        return reduce(or_, self._wakers, _ALWAYS_WAKES)
 
     def reject(self, rejections: Iterable[Rejection], wakes_on: Change = Change.NONE) -> None:
         """Take in one plugin's rejections."""
@@ -32,12 +39,12 @@ class Verdicts:
                 self.rejections.append(Rejection(reason, nodes, preemption_helps))
         for rejection in self.rejections[earlier:]:
             self.feasible &= ~rejection.nodes
-            self.wakes_on |= wakes_on
+            self._wakers.append(wakes_on)
 
     def refuse(self, reason: str, wakes_on: Change = Change.NONE) -> None:
         self.feasible[:] = False
         self.refusal, self.rejections = reason, []
-        self.wakes_on |= wakes_on
+        self._wakers.append(wakes_on)
 
     def adopt(self, other: "Verdicts") -> None:
         """For each node that `other` rejects, give its reasons in place of ours."""
@@ -47,7 +54,7 @@ class Verdicts:
         kept = (old._replace(nodes=old.nodes & ~replaced) for old in self.rejections)
         self.rejections = [*(old for old in kept if old.nodes.any()), *other.rejections]
         self.feasible &= ~replaced
-        self.wakes_on |= other.wakes_on
+        self._wakers += other._wakers
 
     def resolvable(self) -> Mask:
         """The rejected nodes on which evicting pods could help."""

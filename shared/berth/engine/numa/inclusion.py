@@ -7,10 +7,11 @@ counts as lacking, so is charged on top: that can cost room, but never causes a 
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from itertools import combinations
+
+from msgspec import Struct
 
 from berth.engine.numa.layout import Layout, peak_and_lasting
 from berth.model.fingerprint import pod_fingerprint
@@ -53,14 +54,13 @@ class Clock:
         return due <= self._now
 
 
-@dataclass(slots=True)
-class Inclusion:
+class Inclusion(Struct):
     names_known: bool
     """Whether the report tells which pods it includes."""
-    included: list[Pod] = field(default_factory=list)
-    gone: list[Departure] = field(default_factory=list)
+    included: list[Pod] = []
+    gone: list[Departure] = []
     """In the report, and no longer on the node."""
-    maybe_gone: list[Departure] = field(default_factory=list)
+    maybe_gone: list[Departure] = []
     """What the report shows under these names may be free."""
 
 

@@ -3,6 +3,7 @@
 A node's figures lie in one flat sequence of *cells*: for each resource, each zone.
 """
 
+from collections.abc import Container
 from functools import lru_cache
 from itertools import combinations
 from math import comb
@@ -12,6 +13,8 @@ from berth.model.base import Value
 from berth.model.quantity import CPU
 from berth.model.topology import NodeResourceTopology, Policy, Scope, Shape, is_memory
 
+PATHS_MAX = 256
+"""Ways in which a pod's containers may fall on the zones. Any beyond count as rejections."""
 _SETS_OF_ONE_SIZE_MAX = 128
 _COST_UNKNOWN = 255
 
@@ -99,18 +102,39 @@ def figures(report: NodeResourceTopology, layout: Layout) -> tuple[Cells, Cells,
 
 @lru_cache(maxsize=8192)
 def steps_of(shape: Shape, layout: Layout) -> Steps:
-    def need(name: str, amount: int, returned: int = 0) -> Need:
-        return Need(name, layout.first_cell(name), amount, name == CPU or "/" in name, returned)
-
+    firsts = _aligned_first_cells(layout)
     if layout.scope == "pod":
         peak, lasting = peak_and_lasting(shape)
-        whole = [need(n, a, a - lasting.get(n, 0)) for n, a in peak.items() if n in layout.aligned]
+        whole = [
+            Need(name, firsts[name], amount, False, amount - lasting.get(name, 0))
+            for name, amount in peak.items()
+            if name in firsts
+        ]
         return (Step(tuple(whole)),) if whole else ()
-    steps = [
-        Step(tuple(need(n, a) for n, a in each.amounts if n in layout.aligned), each.role == "init")
-        for each in shape
-    ]
-    return tuple(step for step in steps if step.needs)
+    steps = []
+    for demand in shape:
+        needs = [
+            Need(name, firsts[name], amount, name == CPU or "/" in name)
+            for name, amount in demand.amounts
+            if name in firsts
+        ]
+        if needs:
+            steps.append(Step(tuple(needs), demand.role == "init"))
+    return tuple(steps)
+
+
+@lru_cache(maxsize=1024)
+def _aligned_first_cells(layout: Layout) -> dict[str, int]:
+    return {name: layout.first_cell(name) for name in layout.aligned}
+
+
+def only(steps: Steps, first_cells: Container[int]) -> Steps:
+    """Without the needs for other resources."""
+    kept = []
+    for needs, is_init in steps:
+        if left := [need for need in needs if need.first_cell in first_cells]:
+            kept.append(Step(tuple(left), is_init))
+    return tuple(kept)
 
 
 def peak_and_lasting(shape: Shape) -> tuple[dict[str, int], dict[str, int]]:

@@ -1,11 +1,15 @@
-"""Pods that one kubelet may admit in any order. Each needs single zones only."""
+"""Pods that one kubelet may admit in any order. Each needs single zones only.
+
+`admission` has the rules for many nodes at once. Here one node is taken through many admissions,
+which plain integers do far faster.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from operator import sub
 
-from berth.engine.numa.admission import Path, Room, admit
-from berth.engine.numa.layout import Cells, Steps
+from berth.engine.numa.layout import PATHS_MAX, Cells, Step, Steps, only
 
 # Every placement pays for a forecast, and only a few decisions for a proof.
 _FORECAST_ADMISSIONS_MAX = 128
@@ -28,7 +32,7 @@ def most_drawn(pods: tuple[Steps, ...], zone_count: int, low: Cells, high: Cells
             least = tuple(map(min, least, left))
     except _TooManyOrdersError:
         return total
-    return tuple(before - after for before, after in zip(low, least, strict=True))
+    return tuple(map(sub, low, least))
 
 
 @lru_cache(maxsize=1024)
@@ -47,7 +51,7 @@ def all_admitted(pods: tuple[Steps, ...], zone_count: int, low: Cells, high: Cel
         return True
     # Without what no zone can run out of, more pods are alike, and so more orders.
     scarce = tying | {f for f in firsts if any(total[f] > low[f + zone] for zone in zones)}
-    trimmed = tuple(_only(steps, scarce) for steps in pods)
+    trimmed = tuple(only(steps, scarce) for steps in pods)
     try:
         tried = _admissions(trimmed, zone_count, low, high, _PROOF_ADMISSIONS_MAX)
         return not any(rejected for rejected, _ in tried)
@@ -62,11 +66,11 @@ def left_in_turn(pods: Iterable[Steps], zone_count: int, free: Cells) -> tuple[C
     """
     least: Cells | None = free
     for steps in pods:
-        rejected, paths = admit(steps, Room(zone_count, free, free))
+        rejected, outcomes = _admit(steps, zone_count, free, free)
         if rejected:
             least, free = None, _drained(steps, zone_count, free)
         else:
-            lower, higher = _after(paths[0], free, free)
+            lower, higher = outcomes[0]
             least, free = lower if least == free else None, higher
     return least, free
 
@@ -96,37 +100,64 @@ def _admissions(
                 continue
             if (limit := limit - 1) < 0:
                 raise _TooManyOrdersError
-            rejected, paths = admit(steps, Room(zone_count, low, high))
+            rejected, outcomes = _admit(steps, zone_count, low, high)
             if rejected:
                 yield True, low
             rest = (*waiting[:index], waiting[index] - 1, *waiting[index + 1 :])
-            for path in paths:
-                state = (rest, *_after(path, low, high))
+            for outcome in outcomes:
+                state = (rest, *outcome)
                 if state not in seen:
                     seen.add(state)
                     unexplored.append(state)
                     yield False, state[1]
 
 
-def _after(path: Path, low: Cells, high: Cells) -> tuple[Cells, Cells]:
-    """A kubelet may or may not have taken back what only init containers used."""
-    lower, higher = list(low), list(high)
-    for cell, drawn in path.drawn.items():
-        lower[cell] -= drawn
-        higher[cell] -= drawn - path.reusable[cell]
-    return tuple(lower), tuple(higher)
+def _admit(
+    steps: Steps, zone_count: int, low: Cells, high: Cells
+) -> tuple[bool, list[tuple[Cells, Cells]]]:
+    """Whether the kubelet may reject the pod, and `low` and `high` after each way to admit it."""
+    rejected, paths = False, [(low, high, (0,) * len(low))]
+    for step in steps:
+        longer = []
+        for low, high, spare in paths:
+            for zone in _untied_zones(step, zone_count, spare) if any(spare) else range(zone_count):
+                if _holds(step, zone, high):
+                    longer.append(_take(step, zone, low, high, spare))
+                    if _holds(step, zone, low):
+                        break
+            else:
+                rejected = True
+        rejected, paths = rejected or len(longer) > PATHS_MAX, longer[:PATHS_MAX]
+    # A kubelet may or may not take back what only init containers used.
+    return rejected, [(tuple(map(sub, low, spare)), high) for low, high, spare in paths]
+
+
+def _untied_zones(step: Step, zone_count: int, spare: Cells) -> list[int]:
+    zones = range(zone_count)
+    firsts = [need.first_cell for need in step.needs if need.binds_later_steps]
+    ties = {zone for first in firsts for zone in zones if spare[first + zone]}
+    return [zone for zone in zones if ties <= {zone}]
+
+
+def _holds(step: Step, zone: int, free: Cells) -> bool:
+    return all(free[need.first_cell + zone] >= need.amount for need in step.needs)
+
+
+def _take(
+    step: Step, zone: int, low: Cells, high: Cells, spare: Cells
+) -> tuple[Cells, Cells, Cells]:
+    """`spare` is what init containers have left. Until the last step it counts as free."""
+    lower, higher, left = list(low), list(high), list(spare)
+    for _, first, amount, _, returned in step.needs:
+        cell, kept = first + zone, 0 if step.is_init else amount - returned
+        lower[cell] -= kept
+        higher[cell] -= kept
+        left[cell] = max(left[cell], amount) - kept
+    return tuple(lower), tuple(higher), tuple(left)
 
 
 def _first_cells(pods: tuple[Steps, ...]) -> set[int]:
     return {need.first_cell for steps in pods for step in steps for need in step.needs}
-
-
-def _only(steps: Steps, first_cells: set[int]) -> Steps:
-    trimmed = (
-        step._replace(needs=tuple(need for need in step.needs if need.first_cell in first_cells))
-        for step in steps
-    )
-    return tuple(step for step in trimmed if step.needs)
 
 
 def sum_of_peaks(pods: Iterable[Steps], cell_count: int, zone_count: int) -> Cells:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from operator import add, sub
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from berth.engine.numa.inclusion import Clock, Inclusion, inclusion
 from berth.engine.numa.layout import (
     Cells,
@@ -57,7 +59,7 @@ class Reading(NamedTuple):
         return sum_of_peaks(pods, len(self.available), self.layout.zone_count)
 
 
-class Outlook(NamedTuple):
+class Outlook(Struct, frozen=True):
     reading: Reading
     low: Cells
     """Free whatever the order in which the unreported pods are admitted."""
@@ -85,32 +87,24 @@ def outlook(
     reading: Reading, since_reports: SinceReports, placed: Mapping[str, Pod], clock: Clock
 ) -> Outlook:
     """`placed` is the node's row of the table, where a trial may have added or evicted pods."""
-    report, layout, available = reading.report, reading.layout, reading.available
-    since = since_reports.by_node.get(report.name, NOTHING)
-    seen = since_reports.pods_on.get(report.name, {})
+    layout, name = reading.layout, reading.report.name
+    since, seen = since_reports.by_node.get(name, NOTHING), since_reports.pods_on.get(name, {})
     meant = [pod for uid, pod in placed.items() if uid not in seen]
-    found = inclusion(report, layout, since, seen.values(), meant, clock)
+    found = inclusion(reading.report, layout, since, seen.values(), meant, clock)
     included = {pod.uid for pod in found.included}
     evicted = [pod for uid, pod in seen.items() if uid not in placed and not pod.finished]
-    passers_by = [*since.departed, *_suppose_gone(evicted, included, found)]
+    departures = [*since.departed, *(_suppose_gone(pod, included, found) for pod in evicted)]
     steps = {u: steps_of(shape_of(p), layout) for u, p in placed.items() if u not in included}
     unreported = sorted((placed[uid] for uid in steps if steps[uid]), key=_placement_order)
     staying = [pod for pod in found.included if pod.uid in placed]
     low, high = _free_after_departures(reading, found, staying)
-    floor, expected, hoped = available, low, high
+    floor, expected, hoped = reading.available, low, high
     spans = _memory_spans_zones(reading, found, [*staying, *unreported])
     if unreported:
-        # A pod that came and went unreported may have pushed one of these to another zone.
-        shown = {each.name for each in found.gone}
-        rivals = [each.shape for each in passers_by if each.name not in shown]
-        floor = tuple(map(sub, available, reading.sum_of_peaks(rivals))) if rivals else available
+        floor = _after_passers_by(reading, found, departures) if departures else floor
         floor = _without_memory(layout, floor) if spans else floor
-        pods = tuple(steps[pod.uid] for pod in unreported)
-        least, expected = left_in_turn(pods, layout.zone_count, low)
-        hoped = expected if high == low else left_in_turn(pods, layout.zone_count, high)[1]
-        if least is None or floor != high or len(set(pods)) > 1:
-            least = tuple(map(sub, low, _most_drawn(reading, pods, floor, high)))
-        low = least
+        pods = tuple([steps[pod.uid] for pod in unreported])
+        low, expected, hoped = _after_unreported(reading, pods, floor, low, high)
     low = _without_memory(layout, low) if spans else low
     if spans and _memory_spans_zones(reading, Inclusion(True), staying):
         hoped = _without_memory(layout, hoped)
@@ -122,15 +116,33 @@ def _placement_order(pod: Pod) -> tuple[float, str]:
     return time.timestamp() if time else 0, pod.uid
 
 
-def _suppose_gone(evicted: list[Pod], included: set[str], found: Inclusion) -> list[Departure]:
-    """As their real departure would count, or a preemptor would evict for nothing."""
-    departures = [Departure(full_name(pod), shape_of(pod)) for pod in evicted]
-    for pod, departure in zip(evicted, departures, strict=True):
-        if not found.names_known:
-            found.maybe_gone.append(departure)
-        elif pod.uid in included:
-            found.gone.append(departure)
-    return departures
+def _suppose_gone(evicted: Pod, included: set[str], found: Inclusion) -> Departure:
+    """Adds to `found` what its real departure would, or a preemptor would evict for nothing."""
+    departure = Departure(full_name(evicted), shape_of(evicted))
+    if not found.names_known:
+        found.maybe_gone.append(departure)
+    elif evicted.uid in included:
+        found.gone.append(departure)
+    return departure
+
+
+def _after_passers_by(reading: Reading, found: Inclusion, departures: list[Departure]) -> Cells:
+    """A pod that came and went unreported may have pushed another to a later zone."""
+    shown = {each.name for each in found.gone}
+    held = reading.sum_of_peaks(each.shape for each in departures if each.name not in shown)
+    return tuple(map(sub, reading.available, held))
+
+
+def _after_unreported(
+    reading: Reading, pods: tuple[Steps, ...], floor: Cells, low: Cells, high: Cells
+) -> tuple[Cells, Cells, Cells]:
+    """An outlook's `low`, `expected` and `hoped`."""
+    zone_count = reading.layout.zone_count
+    least, expected = left_in_turn(pods, zone_count, low)
+    hoped = expected if high == low else left_in_turn(pods, zone_count, high)[1]
+    if least is None or floor != high or pods.count(pods[0]) < len(pods):
+        least = tuple(map(sub, low, _most_drawn(reading, pods, floor, high)))
+    return least, expected, hoped
 
 
 def _most_drawn(reading: Reading, pods: tuple[Steps, ...], floor: Cells, high: Cells) -> Cells:

@@ -6,9 +6,10 @@ from operator import add
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from berth.engine.arrays import MAX_SCORE, Numbers, divide_whole
+from berth.engine.arrays import MAX_SCORE, Numbers
 from berth.engine.numa.columns import Group
 from berth.engine.numa.layout import Layout, zone_sets
 from berth.model.pod import Pod
@@ -21,21 +22,35 @@ Small = NDArray[np.unsignedinteger[Any]]
 Strategy = Literal["LeastAllocated", "MostAllocated", "BalancedAllocation", "LeastNUMANodes"]
 
 
+class _Term(Struct):
+    """One requested resource, in whole units."""
+
+    amount: int
+    available: Numbers
+    weight: int
+    fits_everywhere: bool
+
+
 def score_group(
     pod: Pod, group: Group, strategy: Strategy, weights: Mapping[str, int]
-) -> Numbers | int:
+) -> Small | Numbers | int:
     layout = group.layout
     if layout.policy != "single-numa-node" and strategy != "LeastNUMANodes":
         return 0
     whole = layout.scope == "pod" or pod.container_requests is not None
     parts = [_effective_request(pod)] if whole else [c.requests for c in pod.each_container]
-    requests = [{name: amount for name, amount in part.items() if amount} for part in parts]
     if strategy == "LeastNUMANodes":
-        return _fewest_zones(requests, group)
-    total = _lowest_zone(_zone_scores(requests[0], group, strategy, weights))
-    for request in requests[1:]:
-        total += _lowest_zone(_zone_scores(request, group, strategy, weights))
-    return divide_whole(total, len(requests)) if len(requests) > 1 else total
+        return _fewest_zones([{n: a for n, a in part.items() if a} for part in parts], group)
+    scores = [_lowest_zone(_zone_scores(part, group, strategy, weights)) for part in parts]
+    if len(scores) == 1:
+        return scores[0]
+    return sum(scores[1:], scores[0].astype(_holding(len(scores)))) // len(scores)
+
+
+@lru_cache(maxsize=256)
+def _holding(score_count: int) -> np.dtype[Any]:
+    """The narrowest integers that hold the sum of so many scores."""
+    return np.min_scalar_type(score_count * MAX_SCORE)
 
 
 def _effective_request(pod: Pod) -> Resources:
@@ -60,55 +75,56 @@ def _zone_scores(
 ) -> Small:
     """By zone, then by node."""
     layout, free = group.layout, group.expected_whole_units
-    known = {
-        name: (-(-amount // MILLICORES) if name == CPU else amount, layout.first_cell(name))
-        for name, amount in request.items()
-        if name in layout.resources
-    }
-    terms = {n: (a, free[first : first + layout.zone_count]) for n, (a, first) in known.items()}
+    terms, count, weight_total = [], 0, 0
+    for name, amount in request.items():
+        if not amount:
+            continue
+        weight = weights.get(name, 1)
+        count, weight_total = count + 1, weight_total + weight
+        if name in layout.resources:
+            first = layout.first_cell(name)
+            units = -(-amount // MILLICORES) if name == CPU else amount
+            available = free[first : first + layout.zone_count]
+            terms.append(_Term(units, available, weight, amount <= group.least_free(first)))
     if not terms:
         return np.zeros((1, len(group)), np.uint8)
     if strategy == "BalancedAllocation":
-        return _balance(list(terms.values()), len(request))
-    weight_total = sum(weights.get(name, 1) for name in request)
-    kind = np.min_scalar_type(weight_total * MAX_SCORE)
+        return _balance(terms, count)
     percent = _percent_left if strategy == "LeastAllocated" else _percent_taken
-    percents = [
-        (percent(*term).astype(kind, copy=False), weights.get(name, 1))
-        for name, term in terms.items()
-    ]
-    total: Small = reduce(
-        add, (each if weight == 1 else each * weight for each, weight in percents)
-    )
+    kind, weighted = _holding(weight_total), []
+    for term in terms:
+        scores = percent(term).astype(kind, copy=False)
+        weighted.append(scores if term.weight == 1 else scores * term.weight)
+    total: Small = reduce(add, weighted)
     return total // weight_total
 
 
-def _percent_left(amount: int, available: Numbers) -> Small:
-    taken = float(amount * MAX_SCORE) / available
-    np.minimum(taken, float(MAX_SCORE), out=taken)
+def _percent_left(term: _Term) -> Small:
+    taken = float(term.amount * MAX_SCORE) / term.available
+    if not term.fits_everywhere:
+        np.minimum(taken, float(MAX_SCORE), out=taken)
     return MAX_SCORE - np.ceil(taken, out=taken).astype(np.uint8)
 
 
-def _percent_taken(amount: int, available: Numbers) -> Small:
-    taken = float(amount * MAX_SCORE) / available
+def _percent_taken(term: _Term) -> Small:
+    taken = float(term.amount * MAX_SCORE) / term.available
     taken *= taken <= MAX_SCORE
     return taken.astype(np.uint8)
 
 
-def _balance(terms: list[tuple[int, Numbers]], count: int) -> Small:
+def _balance(terms: list[_Term], count: int) -> Small:
     """A resource of which a zone has nothing counts as wholly used."""
-    fractions = [np.where(free < 1, 1.0, amount / free) for amount, free in terms]
+    fractions = [np.where(t.available < 1, 1.0, t.amount / t.available) for t in terms]
     stacked = np.array(fractions + [np.ones_like(fractions[0])] * (count - len(terms)))
     variance = stacked.var(axis=0, ddof=1) if count > 1 else 0.0
     scores: Numbers = np.trunc((1 - variance) * MAX_SCORE) * (stacked <= 1).all(axis=0)
     return scores.astype(np.uint8)
 
 
-def _lowest_zone(scores: Small) -> Numbers:
+def _lowest_zone(scores: Small) -> Small:
     """The lowest above 0, if there is one. Unsigned, 0 less one is the highest of all."""
-    lowest = reduce(np.minimum, scores - 1)
-    numbers: Numbers = (lowest + 1).astype(np.float64)
-    return numbers
+    lowest: Small = np.minimum.reduce(scores - 1)
+    return lowest + 1
 
 
 def _fewest_zones(requests: list[Resources], group: Group) -> Numbers | int:

@@ -1,15 +1,12 @@
 from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 
 import numpy as np
 
 from berth.engine.arrays import MAX_SCORE, Mask, Numbers, only_rows, stable_hash
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
-from berth.engine.numa.admission import admit
-from berth.engine.numa.columns import Group, ZoneIndex
-from berth.engine.numa.layout import Steps, steps_of
+from berth.engine.numa.columns import ZoneIndex
+from berth.engine.numa.layout import steps_of
 from berth.engine.numa.scores import Strategy, score_group
 from berth.engine.plugin import Args, Plugin, Rejection
 from berth.engine.resource_weights import ResourceWeight
@@ -53,7 +50,7 @@ class NodeResourceTopologyMatch(Plugin):
         failing = np.zeros(size, np.bool_)
         for group in index.groups.values():
             if group.layout.can_reject and (steps := steps_of(shape, group.layout)):
-                failing[group.rows] = _not_sure(steps, group)
+                failing[group.rows] = group.not_sure(steps)
         if rows := index.refusing.get(shape):
             barred = only_rows(size, list(rows))
             yield Rejection(REJECTED_BEFORE, barred)
@@ -75,30 +72,18 @@ class NodeResourceTopologyMatch(Plugin):
             return None
         if pod.qos != "Guaranteed":
             return MAX_SCORE
-        scores = np.zeros(cluster.table.size)
+        scores = np.zeros(cluster.table.size, np.uint8)
         for group in ZoneIndex.of(cluster).groups.values():
             scores[group.rows] = score_group(pod, group, self._strategy, self._weights)
-        return scores
-
-
-def _not_sure(steps: Steps, group: Group) -> Mask:
-    """Where the kubelet may reject the pod, or an unreported pod because of it."""
-    rejected, paths = admit(steps, group.room(), np.ones(len(group), np.bool_))
-    failing: Mask = rejected
-    if paths:
-        # Within `low`, the pod takes nothing that an unreported pod might have wanted.
-        failing |= reduce(or_, (path.nodes ^ path.sure for path in paths)) & group.has_unreported
-    return failing
+        return scores.astype(np.float64)
 
 
 def likely_to_admit(shape: Shape, index: ZoneIndex, failing: Mask) -> Mask:
     """Those of the failing nodes that have room if all has gone as foreseen since their report."""
     likely = np.zeros_like(failing)
     for group in index.groups.values():
-        doubtful = failing[group.rows] & ~group.settled
-        if np.count_nonzero(doubtful):
-            rejected, _ = admit(steps_of(shape, group.layout), group.hoped_room(), doubtful)
-            likely[group.rows] = doubtful ^ rejected
+        if steps := steps_of(shape, group.layout):
+            likely[group.rows] = group.likely_to_admit(steps, failing[group.rows])
     return likely
 
 
