@@ -1,69 +1,122 @@
 """One scheduler works through a backlog on a fresh API server."""
 
-import tempfile
+import itertools
+import threading
 import time
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
-from berth.client import Client
+import psutil
+
 from tests.audit import overfilled_nodes
-from tests.bench import workloads
+from tests.bench import cpu
 from tests.bench.arrivals import Arrivals
-from tests.builders import NODES, PODS
-from tests.rig import ApiServer, wait_until
-from tests.rig.kube_scheduler import KubeScheduler
-from tests.rig.up import Up
+from tests.bench.schedulers import Berth, Upstream
+from tests.builders import NODES, PODS, node
+from tests.rig import wait_until
 
+BOUND = "spec.nodeName!="
+RUN_MAX_S = 600
 _EVENTS = "/apis/events.k8s.io/v1/namespaces/default/events"
 # kube-scheduler drops Events that it cannot write, so their end has to be found by silence.
-_EVENT_SILENCE_S = 10
-_RUN_MAX_S = 900
+_EVENT_SILENCE_S = 30
+_CHURN_INTERVAL_S = 0.5
 
 
-class Run(NamedTuple):
-    pods_per_s: float
-    last_event_s: float
-    events: int
+def backlog(clusters, case, scheduler_type):
+    with clusters.copy_of(case) as (api_server, folder, count), ExitStack() as stack:
+        scheduler = scheduler_type(folder, api_server)
+        meter = _Meter(scheduler, api_server)
+        binds = stack.enter_context(Arrivals(api_server, PODS, BOUND, on_first=meter.start))
+        events = stack.enter_context(Arrivals(api_server, _EVENTS, "reason=Scheduled"))
+        if case == "preemption":
+            victims = stack.enter_context(Arrivals(api_server, PODS, BOUND, "DELETED"))
+        if case == "churn":
+            stack.enter_context(_node_churn(api_server.client))
+        stack.enter_context(scheduler)
+        wait_for_binds(binds, count)
+        wait_until(lambda: _ended(events.times, count, binds.times[-1]), RUN_MAX_S)
+        figures = meter.per_pod(count) | {
+            "pods_per_s": rate(binds.times),
+            "last_event_s": max(events.times, default=binds.times[0]) - binds.times[0],
+            "events_dropped": max(0, count - len(events.times)),
+        }
+        if case == "preemption":
+            # Choosing the victims is the work, and all of it may come before the first bind.
+            figures["pods_per_s"] = count / (binds.times[-1] - victims.times[0])
+            figures["victims"] = len(victims.times)
+        scheduler.check_records(count)
+        if (case, scheduler_type) == ("plain", Berth):
+            figures["replayed_per_s"] = scheduler.replay_rate()
+        stack.close()
+        assert overfilled_nodes(api_server.client.list(NODES), api_server.client.list(PODS)) == []
+    return figures
 
 
-@contextmanager
-def berth(folder, api_server, pod_count):
-    with Up(folder, "--kubeconfig", api_server.kubeconfig) as up:
-        yield
-        stored = Client(up.url).decisions
-        wait_until(lambda: sum(decision.bind == "bound" for decision in stored()) == pod_count)
+def judging_every_node(clusters):
+    """kube-scheduler on the plain backlog. It is so slow that its first binds have to do."""
+    count = clusters.size.few
+    with (
+        clusters.copy_of("plain") as (api_server, folder, _),
+        Arrivals(api_server, PODS, BOUND) as binds,
+        Upstream(folder, api_server, percentageOfNodesToScore=100),
+    ):
+        wait_for_binds(binds, count)
+    return {"pods_per_s": rate(binds.times[:count])}
 
 
-@contextmanager
-def kube_scheduler(folder, api_server, _):
-    config = {"profiles": [{"schedulerName": "berth"}]}
-    with KubeScheduler(folder, api_server, config):
-        yield
+def wait_for_binds(binds, count):
+    wait_until(lambda: len(binds.times) >= count, RUN_MAX_S, f"{count} binds")
 
 
-SCHEDULERS = {"Berth": berth, "kube-scheduler": kube_scheduler}
-
-
-def run(scheduler, case, node_count, pod_count):
-    with tempfile.TemporaryDirectory() as scratch, ApiServer(Path(scratch)) as api_server:
-        kube = api_server.client
-        kube.create_many(NODES, workloads.nodes(node_count))
-        kube.create_many(PODS, workloads.pods(case, range(pod_count)))
-        with (
-            Arrivals(api_server, PODS, "spec.nodeName!=") as binds,
-            Arrivals(api_server, _EVENTS, "reason=Scheduled") as events,
-            SCHEDULERS[scheduler](Path(scratch), api_server, pod_count),
-        ):
-            wait_until(lambda: len(binds.times) == pod_count, _RUN_MAX_S)
-            wait_until(lambda: _ended(events.times, pod_count, binds.times[-1]), _RUN_MAX_S)
-        assert overfilled_nodes(kube.list(NODES), kube.list(PODS)) == []
-    first = binds.times[0]
-    return Run(
-        (pod_count - 1) / (binds.times[-1] - first), events.times[-1] - first, len(events.times)
-    )
+def rate(times):
+    return (len(times) - 1) / (times[-1] - times[0])
 
 
 def _ended(times, expected, last_bind):
     latest = max([last_bind, *times[-1:]])
     return len(times) >= expected or time.monotonic() - latest > _EVENT_SILENCE_S
+
+
+class _Meter:
+    """The scheduler's CPU, and that of the servers with which it shares the cores."""
+
+    def __init__(self, scheduler, api_server):
+        self._scheduler = scheduler
+        self._servers = (api_server, api_server.etcd)
+
+    def start(self):
+        self._before = self._read()
+
+    def per_pod(self, count):
+        parts, servers = (
+            {name: 1000 * (now[name] - before[name]) / count for name in now}
+            for before, now in zip(self._before, self._read(), strict=True)
+        )
+        return {"cpu_ms": sum(parts.values()), "parts_cpu_ms": parts, "servers_cpu_ms": servers}
+
+    def _read(self):
+        servers = {each.name: cpu.own_seconds(psutil.Process(each.pid)) for each in self._servers}
+        return self._scheduler.cpu_seconds(), servers
+
+
+@contextmanager
+def _node_churn(kube):
+    """Each second a node joins and leaves. It is too small for any pod, so none is lost with it."""
+    done = threading.Event()
+
+    def churn():
+        for number in itertools.count():
+            kube.create(NODES, node(f"passing-{number}", "10m"))
+            done.wait(_CHURN_INTERVAL_S)
+            kube.delete(f"{NODES}/passing-{number}")
+            if done.wait(_CHURN_INTERVAL_S):
+                return
+
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        try:
+            yield
+        finally:
+            done.set()
+        churning.result()

@@ -1,28 +1,52 @@
-"""Decisions a second with no servers: each is made, then folded."""
+"""The engine's speed and memory with no servers: each decision is made, then folded."""
 
 import gc
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import psutil
 
 from berth.events.types import LOG_START, Changed
 from tests.bench import workloads
 from tests.builders import NOW, engine_with, read
 
 
-def engine_rate(case, node_count, placed_count, pod_count):
-    placed = workloads.pods(case, range(pod_count, pod_count + placed_count))
-    for number, manifest in enumerate(placed):
-        # One app's pods go on consecutive nodes, as their own rules would allow.
-        app, replica = number % workloads.SELECTORS, number // workloads.SELECTORS
-        manifest["spec"]["nodeName"] = f"node-{(app * 25 + replica) % node_count}"
-    engine = engine_with(*workloads.nodes(node_count), *placed)
-    waiting = [read(manifest) for manifest in workloads.pods(case, range(pod_count))]
+def engine_alone(case, node_count, placed_count, pod_count, untimed_count=0):
+    """In a new process, whose memory is then the engine's. Untimed pods build its indexes."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        counts = (node_count, placed_count, pod_count, untimed_count)
+        return pool.submit(_measure, case, *counts).result()
+
+
+def _measure(case, node_count, placed_count, pod_count, untimed_count):
+    engine, nodes = engine_with(), workloads.nodes(node_count)
+    numbers = range(placed_count, placed_count + untimed_count + pod_count)
+    manifests = workloads.pods(case, numbers)
+    # These manifests stay alive, so that the engine cannot grow unseen into their room.
+    gc.freeze()
+    empty_bytes = psutil.Process().memory_info().rss
+    for manifest in nodes:
+        engine.apply(Changed(read(manifest)))
+    for manifest in workloads.placed_pods(case, range(placed_count), node_count):
+        engine.apply(Changed(read(manifest)))
+    waiting = [read(manifest) for manifest in manifests]
     for pod in waiting:
         engine.apply(Changed(pod))
-    del placed
+    _place(engine, waiting[:untimed_count])
     gc.collect()
     started = time.perf_counter()
-    for pod in waiting:
+    _place(engine, waiting[untimed_count:])
+    seconds = time.perf_counter() - started
+    return {
+        "decisions_per_s": pod_count / seconds,
+        "decision_us": 1e6 * seconds / pod_count,
+        "memory_mb": (psutil.Process().memory_info().rss - empty_bytes) / 1e6,
+    }
+
+
+def _place(engine, pods):
+    for pod in pods:
         decision = engine.decide(pod, pod.uid, NOW).decision
         assert decision.node, decision.message
         engine.apply(engine.event(decision, LOG_START))
-    return pod_count / (time.perf_counter() - started)

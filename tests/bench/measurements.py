@@ -1,0 +1,69 @@
+"""Everything that can be measured, by name. Each call is one run, and gives its figures."""
+
+import asyncio
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from tests.bench import end_to_end, storage, workloads
+from tests.bench.ceiling import ceiling
+from tests.bench.engine_alone import engine_alone
+from tests.bench.goals import BACKLOGS, GROWTH_CASES
+from tests.bench.latency import steady
+from tests.bench.long_log import LongLog
+from tests.bench.restart import restart
+from tests.bench.schedulers import Berth, Upstream
+from tests.rig import Postgres
+from tests.rig.up import BERTH
+
+ONCE = {"storage"}
+"""The bytes are the same in every run."""
+_STORED_PODS_MIN = 1000
+
+
+def measurements(clusters):
+    size = clusters.size
+    found = {
+        "ceiling": partial(ceiling, clusters),
+        "every node/kube-scheduler": partial(end_to_end.judging_every_node, clusters),
+        "engine": partial(engine_alone, "plain", size.nodes, 0, size.pods),
+        "restart": partial(restart, size),
+        "storage": partial(_stored, size),
+        "help": _help,
+    }
+    for name, scheduler in {"Berth": Berth, "kube-scheduler": Upstream}.items():
+        found[f"latency/{name}"] = partial(steady, clusters, scheduler)
+        for case in BACKLOGS:
+            found[f"{case}/{name}"] = partial(end_to_end.backlog, clusters, case, scheduler)
+    for case in GROWTH_CASES:
+        for name, counts in _growth_steps(size).items():
+            untimed = min(workloads.SELECTORS, size.few)
+            found[f"growth/{case}/{name}"] = partial(engine_alone, case, *counts, size.few, untimed)
+    return found
+
+
+def _growth_steps(size):
+    """Nodes and placed pods."""
+    return {
+        "few nodes": (max(1, size.nodes // 10), size.placed // 10),
+        "base": (size.nodes, size.placed // 10),
+        "many nodes": (size.nodes * 10, size.placed // 10),
+        "many pods": (size.nodes, size.placed),
+    }
+
+
+def _stored(size):
+    """At a trickle, which packs worse than bursts do."""
+    count = max(_STORED_PODS_MIN, 10 * size.pods)
+    log = LongLog(size.nodes, count // 5, count, **storage.CASES["trickle"])
+    with tempfile.TemporaryDirectory() as folder, Postgres(Path(folder)) as server:
+        sizes = asyncio.run(storage.growth(server.create_database(), log))
+    return {"bytes": sum(sizes.values()) / count}
+
+
+def _help():
+    began = time.perf_counter()
+    subprocess.run([*BERTH, "--help"], check=True, capture_output=True)
+    return {"seconds": time.perf_counter() - began}
