@@ -17,7 +17,7 @@ from berth.events.types import LOG_START, Changed
 from berth.past.writing import as_manifest
 from tests.builders import NOW, read
 from tests.explain.clusters import explain
-from tests.numa.rig import WRITERS, Story, big_node, box, naming, pinned, report
+from tests.numa.rig import PLUGIN, WRITERS, Story, big_node, box, naming, pinned, report
 
 every_writer = pytest.mark.parametrize("writer", WRITERS)
 
@@ -191,6 +191,13 @@ def test_a_pod_that_came_and_went_unreported_may_have_moved_another():
     story.run(pinned("moved", 4))
     story.delete("brief")
     assert largest(story) == 4
+
+
+def test_a_pod_that_no_zone_can_hold_spoils_no_score():
+    story = story_of(8, 8)
+    story.fold(Changed(replace(read(pinned("doomed", 10, nodeName="n")), scheduled=story.now)))
+    [candidate] = story.ask(pinned("probe", 2)).candidates
+    assert candidate.scores[PLUGIN] == 33
 
 
 def rejecting(writer="pod zones", reason="TopologyAffinityError"):

@@ -64,10 +64,10 @@ def may_reject(steps: Steps, room: Room, nodes: Mask, contested: Mask) -> Mask:
         for path in paths:
             stuck = path.nodes
             for zones, maybe, surely in _choices(step, steps, path, room):
-                reached, stuck = maybe & stuck, stuck & ~surely
-                doubts.append(reached & stuck)
-                if number < len(steps) and np.count_nonzero(reached):
+                if number < len(steps) and np.count_nonzero(reached := maybe & stuck):
                     longer.append(_take(step, zones, path, room, reached))
+                stuck = stuck > surely  # "And not", in one pass.
+                doubts.append(maybe & stuck)
             failures.append(stuck)
         paths = longer[:PATHS_MAX]
         failures += [path.nodes for path in longer[PATHS_MAX:]]

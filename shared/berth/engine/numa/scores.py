@@ -10,7 +10,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from berth.engine.arrays import MAX_SCORE, Numbers
-from berth.engine.numa.columns import Group
+from berth.engine.numa.group import Group
 from berth.engine.numa.layout import Layout, zone_sets
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, Resources
