@@ -38,8 +38,6 @@ class Simulation:
                     self.reported_later.append(item.name)
                     continue
                 times.append(item.time)
-            elif isinstance(item, NodeResourceTopology) and item.time:
-                times.append(item.time)
             self._engine.apply(Changed(item))
             if isinstance(item, Pod) and item.awaits_node:
                 pending.append(item)

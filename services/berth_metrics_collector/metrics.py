@@ -14,6 +14,7 @@ from berth.runtime.telemetry import meter
 Reason = Literal["unavailable", "unreadable", "incomplete", "counter-reset", "future", "no-node"]
 
 _COMPLAINTS_REMEMBERED_MAX = 20_000
+_DETAIL_LENGTH_MAX = 500
 
 _log = structlog.get_logger()
 
@@ -44,7 +45,7 @@ class Metrics:
             if len(self._complaints) >= _COMPLAINTS_REMEMBERED_MAX:
                 self._complaints.clear()
             self._complaints[what] = reason
-            _log.warning("skipped", what=what, reason=reason, detail=detail)
+            _log.warning("skipped", what=what, reason=reason, detail=detail[:_DETAIL_LENGTH_MAX])
 
     def recovered(self, what: str) -> None:
         self._complaints.pop(what, None)

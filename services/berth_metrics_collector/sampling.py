@@ -1,13 +1,12 @@
 """Turns a source of momentary samples into a report for each node and interval."""
 
 import asyncio
-import itertools
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from typing import NoReturn, Protocol
 
 from berth.errors import UnavailableError
-from berth.model.quantity import CPU, MEMORY
+from berth.model.quantity import CPU, MEMORY, Resources
 from berth.model.usage import NodeMetric
 from berth_metrics_collector.demand import title
 from berth_metrics_collector.metrics import Metrics
@@ -21,12 +20,29 @@ Wanted = Mapping[str, set[str]]
 
 # A sample is older than the moment at which it is fetched.
 _SAMPLE_LAG_SECONDS = 120
-_PATIENCE_MIN_SECONDS = 10
 
 
 class Source(Protocol):
     def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
         """By node. It skips a node that fails; an UnavailableError means that the rest did."""
+
+
+async def optional_pod_usage(
+    fetching: Awaitable[dict[str, Resources]], settings: UsageSettings, metrics: Metrics
+) -> dict[str, Resources]:
+    """Nodes are worth reporting without it, so it gets only half of a round's time."""
+    patience = settings.patience_seconds / 2
+    try:
+        async with asyncio.timeout(patience):
+            pods = await fetching
+    except UnavailableError as error:
+        metrics.skip("pod usage", "unavailable", str(error))
+    except TimeoutError:
+        metrics.skip("pod usage", "unavailable", f"it took over {patience:g} s")
+    else:
+        metrics.recovered("pod usage")
+        return pods
+    return {}
 
 
 class Sampler:
@@ -45,16 +61,21 @@ class Sampler:
     async def run(self) -> NoReturn:
         self._windows.clear()
         await self._scene.listed.wait()
-        rounds = itertools.cycle(range(self._settings.samples_per_report))
+        interval, period = self._settings.usage_interval_seconds, self._settings.period_seconds
+        reports_due = time.monotonic()
         while True:
-            next_round = time.monotonic() + self._settings.period_seconds
-            await self.sample(report_all=next(rounds) == 0)
-            await asyncio.sleep(next_round - time.monotonic())
+            # By the clock: counting the rounds of a slow source would let its reports expire.
+            started = time.monotonic()
+            report_all = started > reports_due - period / 2
+            if report_all:
+                reports_due = started + interval
+            await self.sample(report_all=report_all)
+            await asyncio.sleep(started + period - time.monotonic())
 
     async def sample(self, *, report_all: bool) -> None:
         """A node's first sample is reported at once."""
         known = set(self._windows)
-        patience = max(self._settings.usage_interval_seconds, _PATIENCE_MIN_SECONDS)
+        patience = self._settings.patience_seconds
         try:
             async with asyncio.timeout(patience):
                 async for node, sample in self._source.samples(self._wanted()):

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import structlog
@@ -42,7 +43,7 @@ _log = structlog.get_logger()
 
 async def serve(settings: Settings, health: Health, **given: Any) -> None:
     usage, metrics, client = UsageSettings(**given), Metrics(), KubeClient(settings.kubeconfig)
-    source = _sampled_source(usage, client, metrics)
+    source = _sampled_source(usage, settings.kubeconfig, client, metrics)
 
     async def term(log: Log) -> NoReturn:
         outbox = Outbox(await Appender.open(log, "usage"))
@@ -67,15 +68,18 @@ async def serve(settings: Settings, health: Health, **given: Any) -> None:
         await lead(settings, health, term)
 
 
-def _sampled_source(settings: UsageSettings, client: KubeClient, metrics: Metrics) -> Source:
+def _sampled_source(
+    settings: UsageSettings, kubeconfig: Path | None, client: KubeClient, metrics: Metrics
+) -> Source:
     """The source to ask, unless Koordinator turns out to be the one."""
     addresses = Addresses(client, metrics)
     if settings.source == "prometheus":
         return Prometheus(settings, addresses, metrics)
+    if settings.source == "kubelet" and settings.kubelet_url:
+        return Kubelets(Straight(settings, addresses, kubeconfig), metrics)
     if settings.source == "kubelet":
-        route = Straight(settings, addresses) if settings.kubelet_url else ThroughApiServer(client)
-        return Kubelets(route, metrics)
-    return MetricsApi(client, metrics)
+        return Kubelets(ThroughApiServer(client), metrics)
+    return MetricsApi(settings, client, metrics)
 
 
 async def _announce(reporter: Reporter, outbox: Outbox, health: Health) -> None:

@@ -7,6 +7,7 @@ from berth.model.usage import REPORT_INTERVAL_SECONDS
 
 SOURCES = ("auto", "koordinator", "metrics-api", "kubelet", "prometheus")
 
+_PATIENCE_MIN_SECONDS = 10
 _BUSY = 'node_cpu_seconds_total{mode!~"idle|iowait|steal"}'
 _OF_PODS = '{container!="",container!="POD"}'
 
@@ -40,10 +41,12 @@ class UsageSettings:
         return "prometheus" if self.prometheus_url else "kubelet" if self.kubelet_url else "auto"
 
     @property
-    def samples_per_report(self) -> int:
-        return max(1, round(self.usage_interval_seconds / self.usage_sample_seconds))
+    def period_seconds(self) -> float:
+        """From one sample to the next. A whole number of them makes an interval."""
+        samples = max(1, round(self.usage_interval_seconds / self.usage_sample_seconds))
+        return self.usage_interval_seconds / samples
 
     @property
-    def period_seconds(self) -> float:
-        """From one sample to the next, and so the longest that one may take."""
-        return self.usage_interval_seconds / self.samples_per_report
+    def patience_seconds(self) -> float:
+        """The longest that one sample of all the nodes may take."""
+        return max(self.usage_interval_seconds, _PATIENCE_MIN_SECONDS)

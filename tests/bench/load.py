@@ -1,17 +1,14 @@
-"""Scheduling by load: a burst under both schedulers, the engine's speed, the history's growth."""
+"""Scheduling by load: a burst under both schedulers, and the history's growth."""
 
 import asyncio
-import gc
 import random
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from statistics import median
 
 import click
 from msgspec.structs import replace
@@ -23,11 +20,10 @@ from berth.events.types import LOG_START, Changed, encode_events
 from berth.model.usage import NodeMetric
 from berth.store.database import Database
 from berth.store.migrate import migrate
-from berth_demo_nodes.admission import Machine, Zone
 from berth_scheduling_core.checkpoints import EVENTS_MIN
 from tests.bench.arrivals import Arrivals
 from tests.builders import NODES, NOW, PODS, engine_with, node, read
-from tests.load.reports import NODE_METRICS, PLUGIN, define_node_metric, report, running, sized
+from tests.load.reports import NODE_METRICS, define_node_metric, report, running, sized
 from tests.past.rig import store_batches
 from tests.recorder.rig import sql
 from tests.rig import ApiServer, Postgres, wait_until
@@ -37,8 +33,6 @@ from tests.rig.up import BERTH, Up
 NODE_MILLICORES, POD_ESTIMATE_MILLICORES, THRESHOLD = 16_000, 425, 65
 SIZE = {"cpu": "500m", "memory": "512Mi"}
 REPORT_LIFETIME_SECONDS = 180
-# At 1,500 decisions a second, 5,000 nodes would report about half as often as this.
-DECISIONS_A_REPORT = 10
 MINUTES_A_DAY = 24 * 60
 SCHEDULERS = {
     "Berth": lambda folder, server: Up(folder, "--kubeconfig", server.kubeconfig),
@@ -127,37 +121,6 @@ def busy_engine(node_count, pods_a_node):
             uid = str(uuid.UUID(int=chance.getrandbits(128)))
             engine.apply(Changed(replace(template, name=f"web-{uid[:13]}", uid=uid, node=name)))
     return engine
-
-
-def engine_rate(node_count, pods_a_node, pod_count):
-    engine = busy_engine(node_count, pods_a_node)
-    sockets = Machine([Zone(8, memory={"memory": 2**35})] * 2)
-    for name in list(engine.ledger.nodes):
-        engine.apply(Changed(read(sockets.topology(name))))
-    sizes = [SIZE | {"cpu": cpu} for cpu in ("500m", "1", "2")]
-    waiting = [read(sized(f"pod-{n}", sizes[n % 3], sizes[n % 3])) for n in range(pod_count)]
-    reports = list(engine.ledger.objects["NodeMetric"].values())
-    for pod in waiting:
-        engine.apply(Changed(pod))
-    engine.decide(waiting[0], "builds the indexes", NOW)
-    gc.collect()
-    started = time.perf_counter()
-    for number, pod in enumerate(waiting):
-        if number % DECISIONS_A_REPORT == 0:
-            engine.apply(Changed(reports[number // DECISIONS_A_REPORT % node_count]))
-        decision = engine.decide(pod, pod.uid, NOW).decision
-        assert {PLUGIN, "NodeResourceTopologyMatch"} <= decision.candidates[0].scores.keys()
-        engine.apply(engine.event(decision, LOG_START))
-    return pod_count / (time.perf_counter() - started)
-
-
-@main.command(help="Decisions a second with no servers, by load and NUMA zones, as reports arrive.")
-@click.option("--nodes", default=5000, show_default=True)
-@click.option("--pods", default=5000, show_default=True)
-@click.option("--pods-a-node", default=10, show_default=True, help="Placed beforehand.")
-def engine(nodes, pods, pods_a_node):
-    rates = [engine_rate(nodes, pods_a_node, pods) for _ in range(3)]
-    print(f"{median(rates):,.0f} decisions a second ({min(rates):,.0f} to {max(rates):,.0f})")
 
 
 def some_reports(chance, node_count, minute, new_pod_share):

@@ -4,20 +4,23 @@ import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from berth.errors import InputError
+from berth.errors import InputError, UnavailableError
 from berth.events.types import Changed, Removed
 from berth.kube.client import KubeClient
 from berth.model.usage import Aggregate
+from berth_metrics_collector import sampling
 from berth_metrics_collector.metrics import Metrics
 from berth_metrics_collector.reporter import Reporter
 from berth_metrics_collector.sampling import Sampler
 from berth_metrics_collector.scene import Scene
 from berth_metrics_collector.settings import UsageSettings
+from berth_metrics_collector.sources import http, kubelet_routes
 from berth_metrics_collector.sources.addresses import Addresses
 from berth_metrics_collector.sources.kubelet import Kubelets
 from berth_metrics_collector.sources.kubelet_routes import Straight, ThroughApiServer
@@ -95,7 +98,7 @@ async def stage(tmp_path):
 
 async def test_a_report_is_the_mean_of_five_minutes_with_only_the_percentiles_asked_for(stage):
     args = "aggregated: {scoreAggregationType: p90, scoreAggregatedDuration: 10m}"
-    stage.collect(MetricsApi(stage.client, stage.metrics), args=args)
+    stage.collect(MetricsApi(UsageSettings(), stage.client, stage.metrics), args=args)
     for number, cpu in enumerate(["99", "8", "7", "1", "2", "4"]):
         stage.nodes_use(number * 120, a=cpu)
         await stage.sample(report_all=number == 5)
@@ -107,7 +110,7 @@ async def test_a_report_is_the_mean_of_five_minutes_with_only_the_percentiles_as
 async def test_only_new_pods_are_listed_each_with_its_share_of_the_mean(stage):
     starting = stage.placed("starting", 0) | {"status": {"phase": "Pending"}}
     pods = stage.placed("old", 0), stage.placed("new", 975), starting
-    stage.collect(MetricsApi(stage.client, stage.metrics), *pods)
+    stage.collect(MetricsApi(UsageSettings(), stage.client, stage.metrics), *pods)
     for seconds, used in ((960, {}), (980, {"new": "600m"})):
         stage.nodes_use(seconds, a="1")
         stage.pods_use(old="1", **used)
@@ -116,7 +119,7 @@ async def test_only_new_pods_are_listed_each_with_its_share_of_the_mean(stage):
 
 
 async def test_prod_thresholds_need_every_prod_pod_and_the_rest_as_the_system(stage):
-    source = MetricsApi(stage.client, stage.metrics)
+    source = MetricsApi(UsageSettings(), stage.client, stage.metrics)
     stage.collect(source, stage.placed("old", 0), args="prodUsageThresholds: {cpu: 50}")
     stage.nodes_use(900, a="3")
     stage.pods_use(old="1")
@@ -126,7 +129,9 @@ async def test_prod_thresholds_need_every_prod_pod_and_the_rest_as_the_system(st
 
 
 async def test_a_bad_sample_or_an_outage_costs_no_other_report(stage):
-    stage.collect(MetricsApi(stage.client, stage.metrics), stage.placed("new", 990))
+    stage.collect(
+        MetricsApi(UsageSettings(), stage.client, stage.metrics), stage.placed("new", 990)
+    )
     stage.nodes_use(990, a="1", b="NaN", stranger="1")
     await stage.sample()
     await stage.sample()
@@ -139,6 +144,42 @@ async def test_a_bad_sample_or_an_outage_costs_no_other_report(stage):
     stage.scene.apply(Removed("Node", "a"))
     await stage.sample()
     assert stage[-1] == Removed("NodeMetric", "a")
+
+
+async def test_a_slow_list_of_pods_costs_no_node_its_report(stage):
+    impatient = SimpleNamespace(patience_seconds=0.1)
+    stage.collect(MetricsApi(impatient, stage.client, stage.metrics), stage.placed("new", 990))
+    stage.nodes_use(990, a="1")
+    stage.replies[f"{API}/pods"] = HANGS
+    await stage.sample()
+    assert (list(stage.logged), stage.metrics.skipped) == (["a"], {"unavailable": 1})
+
+
+@pytest.mark.parametrize(
+    ("round_seconds", "reported_at"), [(1, [1, 61, 121]), (55, [55, 110, 165])]
+)
+async def test_reports_keep_their_interval_when_the_source_is_slow(
+    round_seconds, reported_at, monkeypatch
+):
+    clock, times = SimpleNamespace(now=0, monotonic=lambda: clock.now), []
+
+    async def sleep(seconds):
+        if len(times) == len(reported_at):
+            raise TimeoutError
+        clock.now += max(seconds, 0)
+
+    async def sample(report_all):
+        clock.now += round_seconds
+        times.extend([clock.now] * report_all)
+
+    sampler = Sampler(None, UsageSettings(), Scene(engine_with().ledger), None, None)
+    sampler._scene.listed.set()
+    sampler.sample = sample
+    monkeypatch.setattr(sampling, "time", clock)
+    monkeypatch.setattr(sampling, "asyncio", SimpleNamespace(sleep=sleep))
+    with pytest.raises(TimeoutError):
+        await sampler.run()
+    assert times == reported_at
 
 
 def summary(time, **cpu):
@@ -186,14 +227,44 @@ async def test_a_kubelet_is_reached_at_its_nodes_address(stage, tmp_path):
     (tmp_path / "token").write_text("for-kubelets\n")
     pattern = stage.url.replace("127.0.0.1", "{ip}")
     settings = UsageSettings(kubelet_url=pattern, kubelet_token_file=tmp_path / "token")
-    route = Straight(settings, Addresses(stage.client, stage.metrics))
+    route = Straight(settings, Addresses(stage.client, stage.metrics), None)
     stage.collect(Kubelets(route, stage.metrics))
     status = {"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}]}
-    stage.replies["/api/v1/nodes"] = {"items": [{"metadata": {"name": "a"}, "status": status}]}
+    no_ip = {"addresses": [{"type": "InternalIP", "address": "localhost"}]}
+    nodes = [{"metadata": {"name": n}, "status": s} for n, s in (("a", status), ("b", no_ip))]
+    stage.replies["/api/v1/nodes"] = {"items": nodes}
     stage.replies["/stats/summary"] = summary(at(0, stage.start))
     await stage.sample()
     assert (list(stage.logged), stage.metrics.skipped) == (["a"], {"unavailable": 1})
     assert stage.authorization == "Bearer for-kubelets"
+
+
+@pytest.mark.parametrize(
+    ("url", "kubeconfig", "sent"),
+    [
+        ("https://{node}", None, True),
+        ("http://{node}", None, False),
+        ("https://{node}", "k", False),
+    ],
+)
+async def test_the_pods_token_goes_only_to_its_own_clusters_kubelets_over_tls(
+    url, kubeconfig, sent, tmp_path, monkeypatch
+):
+    async def token_file_as_body(url, where, bytes_max, token_file, tls):
+        return 200, token_file
+
+    (tmp_path / "token").touch()
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setattr(kubelet_routes, "_SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(http, "get", token_file_as_body)
+    route = Straight(UsageSettings(kubelet_url=url), Addresses(None, None), kubeconfig)
+    assert await route.summary("a") == (tmp_path / "token" if sent else None)
+
+
+async def test_an_answer_has_a_bound(stage):
+    stage.replies["/"] = "x" * 2**20
+    with pytest.raises(UnavailableError, match="it sent more than 1 MiB"):
+        await http.get(stage.url, "it", 2**20, None)
 
 
 def vector(*series):

@@ -1,6 +1,7 @@
 """The nodes' addresses. The log holds none, and listing nodes is costly, so it is rare."""
 
 import time
+from ipaddress import ip_address
 
 from msgspec import field
 
@@ -17,6 +18,15 @@ _MAX_AGE_SECONDS = 300
 class _Address(Wire):
     type: str = ""
     address: str = ""
+
+    @property
+    def is_internal_ip(self) -> bool:
+        """The API server takes any text here, and it ends up in a URL that gets a token."""
+        try:
+            ip_address(self.address)
+        except ValueError:
+            return False
+        return self.type == "InternalIP" and "%" not in self.address
 
 
 class _Status(Wire):
@@ -49,4 +59,4 @@ class Addresses:
         self._covered, self._due = set(wanted), time.monotonic() + _MAX_AGE_SECONDS
         pairs = [(node.metadata.name, each) for node in nodes for each in node.status.addresses]
         self.node_at = {each.address: name for name, each in pairs}
-        self.internal_ip_of = {n: a.address for n, a in reversed(pairs) if a.type == "InternalIP"}
+        self.internal_ip_of = {n: a.address for n, a in reversed(pairs) if a.is_internal_ip}

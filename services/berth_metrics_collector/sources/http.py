@@ -22,7 +22,7 @@ def checked_url(text: str | None, flag: str, example: str) -> URL:
 
 
 async def get(
-    url: URL, where: str, token_file: Path | None, tls: ssl.SSLContext | bool = True
+    url: URL, where: str, bytes_max: int, token_file: Path | None, tls: ssl.SSLContext | bool = True
 ) -> tuple[int, bytes]:
     """The status and the body. Samples are too far apart to keep a connection for."""
     headers = _authorization(token_file) if token_file else {}
@@ -31,7 +31,12 @@ async def get(
             aiohttp.ClientSession(timeout=_TIMEOUT) as session,
             session.get(url, headers=headers, ssl=tls, allow_redirects=False) as response,
         ):
-            return response.status, await response.read()
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > bytes_max:
+                    raise UnavailableError(f"{where} sent more than {bytes_max >> 20} MiB")
+            return response.status, bytes(body)
     except aiohttp.ClientConnectorCertificateError as error:
         raise UnavailableError(f"the certificate of {where} is not trusted") from error
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:

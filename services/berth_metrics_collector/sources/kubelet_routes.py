@@ -1,5 +1,6 @@
 """The two ways to a kubelet: through the API server, or straight."""
 
+import os
 import ssl
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from berth_metrics_collector.sources.addresses import Addresses
 
 _SUMMARY = "stats/summary"
 _QUERY = {"only_cpu_and_memory": "true"}
+_SUMMARY_BYTES_MAX = 2**23
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -31,12 +33,14 @@ class ThroughApiServer:
 class Straight:
     """Needs only the right to `nodes/stats`, where `nodes/proxy` opens the whole kubelet."""
 
-    def __init__(self, settings: UsageSettings, addresses: Addresses) -> None:
+    def __init__(
+        self, settings: UsageSettings, addresses: Addresses, kubeconfig: Path | None
+    ) -> None:
         self._pattern, self._addresses = settings.kubelet_url or "", addresses
         self._token_file = settings.kubelet_token_file
         if self._url("node", "192.0.2.1").scheme == "https":
-            self._token_file = self._token_file or _of_service_account("token")
-        ca_file = settings.kubelet_ca_file or _of_service_account("ca.crt")
+            self._token_file = self._token_file or _of_service_account("token", kubeconfig)
+        ca_file = settings.kubelet_ca_file or _of_service_account("ca.crt", kubeconfig)
         self._tls = False if settings.kubelet_insecure_tls else _trusting(ca_file)
 
     async def prepare(self, wanted: Wanted) -> None:
@@ -49,7 +53,7 @@ class Straight:
             raise UnavailableError("the node has no InternalIP")
         url = (self._url(node, ip) / _SUMMARY).with_query(_QUERY)
         where = f"the kubelet at {url.host_port_subcomponent}"
-        status, body = await http.get(url, where, self._token_file, self._tls)
+        status, body = await http.get(url, where, _SUMMARY_BYTES_MAX, self._token_file, self._tls)
         if status != 200:
             raise UnavailableError(
                 f"{where} answered {status}: {body[:200].decode(errors='replace')}"
@@ -61,9 +65,10 @@ class Straight:
         return http.checked_url(text, "--kubelet-url", "https://{ip}:10250")
 
 
-def _of_service_account(name: str) -> Path | None:
+def _of_service_account(name: str, kubeconfig: Path | None) -> Path | None:
+    """A kubeconfig may be another cluster's, whose kubelets must not get this one's token."""
     path = _SERVICE_ACCOUNT / name
-    return path if path.exists() else None
+    return path if path.exists() and not (kubeconfig or os.environ.get("KUBECONFIG")) else None
 
 
 def _trusting(ca_file: Path | None) -> ssl.SSLContext:

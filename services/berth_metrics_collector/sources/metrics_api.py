@@ -5,13 +5,14 @@ from contextlib import suppress
 
 from msgspec import Raw
 
-from berth.errors import InputError, UnavailableError
+from berth.errors import InputError
 from berth.kube.client import KubeClient
 from berth.model.quantity import Resources
 from berth.objects.meta import WireObject
 from berth.objects.usage import WireNodeMetrics, WirePodMetrics
 from berth_metrics_collector.metrics import Metrics
-from berth_metrics_collector.sampling import Wanted
+from berth_metrics_collector.sampling import Wanted, optional_pod_usage
+from berth_metrics_collector.settings import UsageSettings
 from berth_metrics_collector.sources.replies import decoded, items_at
 from berth_metrics_collector.window import Sample
 
@@ -19,12 +20,13 @@ API = "/apis/metrics.k8s.io/v1beta1"
 
 
 class MetricsApi:
-    def __init__(self, client: KubeClient, metrics: Metrics) -> None:
-        self._client, self._metrics = client, metrics
+    def __init__(self, settings: UsageSettings, client: KubeClient, metrics: Metrics) -> None:
+        self._settings, self._client, self._metrics = settings, client, metrics
 
     async def samples(self, wanted: Wanted) -> AsyncIterator[tuple[str, Sample]]:
         items = await items_at(self._client, f"{API}/nodes")
-        pods = await self._pods(set().union(*wanted.values()))
+        titles = set[str]().union(*wanted.values())
+        pods = await optional_pod_usage(self._pods(titles), self._settings, self._metrics)
         for item in items:
             try:
                 report = decoded(item, WireNodeMetrics).read()
@@ -36,13 +38,7 @@ class MetricsApi:
                 yield report.name, Sample(report.time, report.usage or {}, own)
 
     async def _pods(self, titles: set[str]) -> dict[str, Resources]:
-        """Nodes are worth reporting without them."""
-        try:
-            items = await items_at(self._client, f"{API}/pods") if titles else []
-        except UnavailableError as error:
-            self._metrics.skip("pod usage", "unavailable", str(error))
-            return {}
-        self._metrics.recovered("pod usage")
+        items = await items_at(self._client, f"{API}/pods") if titles else []
         pods = {}
         for item in items:
             try:

@@ -13,7 +13,7 @@ from berth.model.quantity import AMOUNT_MAX, CPU, MEMORY, Resources
 from berth.objects.meta import Wire
 from berth.runtime.settings import without_secrets
 from berth_metrics_collector.metrics import Metrics
-from berth_metrics_collector.sampling import Wanted
+from berth_metrics_collector.sampling import Wanted, optional_pod_usage
 from berth_metrics_collector.settings import UsageSettings
 from berth_metrics_collector.sources import http
 from berth_metrics_collector.sources.addresses import Addresses
@@ -22,6 +22,8 @@ from berth_metrics_collector.window import Sample
 
 _NODE_LABELS = ("node", "nodename", "kubernetes_node", "instance")
 _UNITS = {CPU: 1000, MEMORY: 1}
+# A series for each of 150,000 pods takes about a tenth of this.
+_ANSWER_BYTES_MAX = 2**27
 
 Labels = dict[str, str]
 
@@ -58,7 +60,8 @@ class Prometheus:
             CPU: await self._query(settings.prometheus_node_cpu),
             MEMORY: await self._query(settings.prometheus_node_memory),
         }
-        pods = await self._pods(set().union(*wanted.values()))
+        titles = set[str]().union(*wanted.values())
+        pods = await optional_pod_usage(self._pods(titles), settings, self._metrics)
         unplaced = [s for each in series.values() for s in each if not self._node(s.metric, wanted)]
         if unplaced:
             await self._addresses.refresh(wanted)
@@ -71,20 +74,13 @@ class Prometheus:
             self._metrics.skip(what, "no-node", f"none of {', '.join(_NODE_LABELS)} names a node")
 
     async def _pods(self, titles: set[str]) -> dict[str, Resources]:
-        """Nodes are worth reporting without them."""
-
         def pod(labels: Labels) -> str | None:
             title = f"{labels.get('namespace')}/{labels.get('pod')}"
             return title if title in titles else None
 
         settings = self._settings
         queries = {CPU: settings.prometheus_pod_cpu, MEMORY: settings.prometheus_pod_memory}
-        try:
-            series = {n: await self._query(q) for n, q in queries.items() if q and titles}
-        except UnavailableError as error:
-            self._metrics.skip("pod usage", "unavailable", str(error))
-            return {}
-        self._metrics.recovered("pod usage")
+        series = {name: await self._query(q) for name, q in queries.items() if q and titles}
         return self._figures(series, pod)
 
     def _figures(
@@ -111,7 +107,8 @@ class Prometheus:
 
     async def _query(self, query: str) -> list[_Series]:
         url = self._url.update_query(query=query)
-        status, body = await http.get(url, self._where, self._settings.prometheus_token_file)
+        token_file = self._settings.prometheus_token_file
+        status, body = await http.get(url, self._where, _ANSWER_BYTES_MAX, token_file)
         try:
             answer = decoded(body, _Answer)
         except InputError as error:
