@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import groupby
 
 import click
 
@@ -28,6 +29,8 @@ def print_explanation(found: Explanation) -> None:
     if found.comparison and found.comparison.others:
         columns = range(1, len(found.comparison.others) + 2)
         print_section("Scores, weighted", _scores(found.comparison), right=columns)
+    for node, lines in groupby(found.reports, lambda line: line.node):
+        print_section(f"Reported of {node}", ([line.detail] for line in lines))
     ruled_out = f"{found.evaluated - found.feasible:,} of {counted(found.evaluated, 'node')}"
     when = f"as of {clock(found.as_of)}{' (the latest state)' * found.current}"
     print_section(f"Ruled out: {ruled_out}, {when}", _causes(found), right=[0])

@@ -52,6 +52,11 @@ function scores(candidates, chosen) {
   return candidates.length > 0 && section("Scores", scoreBars(candidates, chosen));
 }
 
+function reported(reports, node) {
+  const lines = reports.filter((line) => line.node === node);
+  return lines.length > 0 && section(`Reported of ${node}`, failureList(lines));
+}
+
 function oneNode({ node: verdict, comparison, decision, feasible }) {
   const { node, failures, rank } = verdict;
   const standing = rank ? `fits, and ranks ${number(rank)} of ${number(feasible)}` : "fits";
@@ -70,13 +75,14 @@ function title(pod, label, reconstruction) {
 }
 
 function findings(answer, nodeLink) {
-  const { comparison, decision, current } = answer;
+  const { comparison, decision, current, reports } = answer;
   const recordedBest = current ? [] : (decision?.candidates ?? []);
   return [
     el("p.answer", {}, answer.answer),
     answer.notes.map((note) => el("p.quiet", {}, note)),
     suggestions(answer),
     scores(comparison ? [comparison.winner, ...comparison.others] : recordedBest, decision?.node),
+    reported(reports, reports[0]?.node),
     causes(answer),
     nearestMisses(answer, nodeLink),
     verdictList(answer, nodeLink),
@@ -127,7 +133,7 @@ function explanationPage({ query, signal }, ask) {
     signal,
     fetch: () => ask({ node }),
     show(answer) {
-      fill(asked, oneNode(answer));
+      fill(asked, oneNode(answer), reported(answer.reports, answer.node.node));
       asked.scrollIntoView({ block: "nearest" });
     },
   });

@@ -32,6 +32,14 @@ class NodeVerdict(Struct, frozen=True):
     scores: dict[str, int] = {}
 
 
+class Reported(Struct, frozen=True):
+    """A line of what a plugin read in a node's usage or topology report, before the pod came."""
+
+    node: str
+    plugin: str
+    detail: str
+
+
 class Group(Struct, frozen=True):
     """Nodes that fail for the same set of causes. Each rejected node is in exactly one group."""
 
@@ -153,6 +161,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     """Each node that passes and its total, best first. The total is None if it was not scored."""
     node: NodeVerdict | None = None
     """The node that was asked about, in full."""
+    reports: tuple[Reported, ...] = ()
+    """On the pod's node, and then on the node that was asked about."""
     workload: WorkloadPods | None = None
     notes: tuple[str, ...] = ()
     """Whatever else the reader should know, as sentences."""

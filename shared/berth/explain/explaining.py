@@ -12,6 +12,7 @@ from berth.explain import sentences
 from berth.explain.answer import Comparison, Explanation, NodeVerdict
 from berth.explain.case import Case, lifted, profile_for
 from berth.explain.life import Life
+from berth.explain.reports import reported
 from berth.explain.suggestions import suggestions
 from berth.explain.survey import Survey
 from berth.explain.words import unknown
@@ -84,6 +85,7 @@ def _explain(
 
     passing = {case.table.names[row] for row in survey.feasible.nonzero()[0].tolist()}
     unscored = ((name, None) for name in sorted(passing - ranks.keys()))
+    shown = {name: verdict(name) for name in (placed_on, asked) if name and name in nodes}
     waits = not passing and placed_on is None
     found = replace(
         found,
@@ -94,7 +96,8 @@ def _explain(
         nearest=tuple(map(survey.verdict, survey.nearest_rows[: _NEAREST_SHOWN * waits])),
         comparison=_compare(again.candidates, placed_on, asked),
         ranking=(*((each.node, each.total) for each in again.candidates), *unscored),
-        node=verdict(asked) if asked else None,
+        node=shown[asked] if asked else None,
+        reports=tuple(line for each in shown.values() for line in reported(case, each)),
         notes=tuple(sentences.notes(case, found, again)),
     )
     facts = sentences.Facts(
@@ -102,7 +105,7 @@ def _explain(
         life,
         again,
         survey.summary(),
-        verdict(placed_on) if placed_on in nodes and placed_on else None,
+        shown.get(placed_on or ""),
         placed_on,
         sentences.about_frequency(survey) if waits else None,
     )

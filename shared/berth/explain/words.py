@@ -13,6 +13,7 @@ from berth.model.selectors import Requirement, Selector
 
 _BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _NAMES_COMPARED_MAX = 2000
+_SECONDS_SHOWN_MAX = 600
 
 
 def is_bytes(resource: str) -> bool:
@@ -49,6 +50,11 @@ def gigahertz(hertz: int, beside: int = 0) -> str:
         if text.strip("0.") and (hertz == beside or text != other):
             break
     return f"{text} GHz"
+
+
+def age(time: datetime, now: datetime) -> str:
+    seconds = max(0, int((now - time).total_seconds()))
+    return f"{seconds} s" if seconds <= _SECONDS_SHOWN_MAX else f"{seconds // 60:,} min"
 
 
 def counted(count: int, noun: str) -> str:

@@ -48,7 +48,7 @@ class LoadAwareScheduling(Plugin):
         return self._judge(pod, cluster, columns, columns.room_at_best)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | None:
-        if not self._has_reports(cluster):
+        if not self.has_fresh_report(cluster):
             return None
         columns, dominant = self.columns(pod, cluster), self.args.dominant_resource_weight
         terms: list[tuple[Numbers, int]] = []
@@ -61,19 +61,19 @@ class LoadAwareScheduling(Plugin):
         if dominant:
             terms.append((np.minimum.reduce([scores for scores, _ in terms]), dominant))
         total = _weighted_mean(terms)
-        if (expired := self._expired(cluster)) is not None:
+        if (expired := self.expired(cluster)) is not None:
             np.putmask(total, expired, 0.0)
         return total
 
     def note(self, cluster: Cluster) -> str | None:
-        if not cluster.table.reports[KIND] or self._has_reports(cluster):
+        if not cluster.table.reports[KIND] or self.has_fresh_report(cluster):
             return None
         return ALL_EXPIRED if cluster.table.index(ReportTimes).any_report else None
 
     def limits(self, pod: Pod, cluster: Cluster) -> bool:
         """Whether the filter applies to the pod."""
         is_daemon = pod.controller is not None and pod.controller.kind == "DaemonSet"
-        return not is_daemon and self._has_reports(cluster)
+        return not is_daemon and self.has_fresh_report(cluster)
 
     def estimate(self, pod: Pod) -> dict[str, int]:
         return dict(zip(self._resources, estimate(pod, self.args, self._resources), strict=True))
@@ -85,7 +85,7 @@ class LoadAwareScheduling(Plugin):
         """By resource: how many such pods the filter would let on each node that it passes now."""
         if not self.limits(pod, cluster):
             return {}
-        rooms, expired = self.columns(pod, cluster).room, self._expired(cluster)
+        rooms, expired = self.columns(pod, cluster).room, self.expired(cluster)
         if expired is not None and self.args.filter_expired_node_metrics:
             rooms = [np.where(expired, UNLIMITED, room) for room in rooms]
         return {
@@ -94,20 +94,20 @@ class LoadAwareScheduling(Plugin):
             if amount
         }
 
-    def _has_reports(self, cluster: Cluster) -> bool:
+    def has_fresh_report(self, cluster: Cluster) -> bool:
         """If none is fresh, the collector has failed and not the nodes."""
         if not cluster.table.reports[KIND]:
             return False
         return cluster.table.index(ReportTimes).any_fresh(cluster.now, self._lifetime)
 
-    def _expired(self, cluster: Cluster) -> Mask | None:
+    def expired(self, cluster: Cluster) -> Mask | None:
         return cluster.table.index(ReportTimes).expired(cluster.now, self._lifetime)
 
     def _judge(
         self, pod: Pod, cluster: Cluster, columns: LoadColumns, rooms: list[NDArray[np.int64]]
     ) -> Iterable[Rejection]:
         found = list(self._over_threshold(pod, columns, rooms))
-        expired = self._expired(cluster) if self.args.filter_expired_node_metrics else None
+        expired = self.expired(cluster) if self.args.filter_expired_node_metrics else None
         if expired is None:
             return first_that_applies(*found)
         if self.args.enable_schedule_when_node_metrics_expired:

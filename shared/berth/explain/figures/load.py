@@ -1,7 +1,7 @@
 """How busy a node is, and how old that figure is."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from berth.engine.load.reading import Reading, percent
 from berth.engine.plugin import Plugin, Rejection
 from berth.engine.plugins.load_aware import EXPIRED, LoadAwareScheduling, exceeded
 from berth.explain.case import Case, Objection
-from berth.explain.words import amount, counted
+from berth.explain.words import age, amount, counted
 from berth.model.pod import Pod
-
-_SECONDS_SHOWN_MAX = 600
 
 
 def too_busy(resource: str) -> str:
@@ -29,53 +27,62 @@ def usage(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[O
     }
     for rejection in rejections:
         if rejection.reason == EXPIRED:
-            yield _expired(case, plugin, rejection)
+            detail = partial(expiry, case, plugin)
+            yield Objection("usage report expired", rejection.reason, rejection.nodes, detail)
         else:
             yield _busy(case, plugin, rejection, resource_of[rejection.reason])
 
 
-def _expired(case: Case, plugin: LoadAwareScheduling, rejection: Rejection) -> Objection:
-    def detail(row: int) -> str:
-        report = report_at(case.table, row)
-        if report is None or report.time is None:
-            return "its usage report has no time, so it counts as expired"
-        lifetime = plugin.args.node_metric_expiration_seconds
-        return f"its usage report is {_age(report.time, case.now)} old, and lasts {lifetime} s"
+def expiry(case: Case, plugin: LoadAwareScheduling, row: int) -> str:
+    report = report_at(case.table, row)
+    if report is None or report.time is None:
+        return "its usage report has no time, so it counts as expired"
+    lifetime = plugin.args.node_metric_expiration_seconds
+    return f"its usage report is {age(report.time, case.now)} old, and lasts {lifetime} s"
 
-    return Objection("usage report expired", rejection.reason, rejection.nodes, detail)
+
+def figures(case: Case, plugin: LoadAwareScheduling, row: int, name: str) -> str:
+    """Of one resource, on a node whose report has figures."""
+    load, index = _load_at(case, plugin, row), plugin.args.resources.index(name)
+    own, whole, most = (
+        plugin.estimate(case.pod)[name],
+        load.allocatable[index],
+        load.ceilings[index],
+    )
+    total = load.judged.load[index] + own
+    share = f"{percent(total, whole)}% of {amount(name, whole)}" if whole else amount(name, total)
+    if most is None or not plugin.limits(case.pod, case.engine.cluster):
+        limit = "with no threshold for this pod"
+    else:
+        limit = f"{'over' if total > most else 'within'} the threshold of {load.thresholds[name]}%"
+    parts = [*_parts(case, load.judged, row, index, name), f"{amount(name, own)} for this pod"]
+    return f"{name} usage would be {share}, {limit}: {', '.join(parts)}"
+
+
+def _load_at(case: Case, plugin: LoadAwareScheduling, row: int) -> NodeLoad:
+    load = plugin.columns(case.pod, case.engine.cluster).rows[row]
+    assert load is not None
+    return load
 
 
 def _busy(case: Case, plugin: LoadAwareScheduling, rejection: Rejection, name: str) -> Objection:
     columns = plugin.columns(case.pod, case.engine.cluster)
     index, own = columns.resources.index(name), plugin.estimate(case.pod)[name]
 
-    def load_at(row: int) -> NodeLoad:
-        load = columns.rows[row]
-        assert load is not None
-        return load
-
-    def detail(row: int) -> str:
-        load = load_at(row)
-        whole, total = load.allocatable[index], load.judged.load[index] + own
-        parts = [*_parts(case, load.judged, row, index, name), f"{amount(name, own)} for this pod"]
-        return (
-            f"{name} usage would be {percent(total, whole)}% of {amount(name, whole)}, "
-            f"over the threshold of {load.thresholds[name]}%: {', '.join(parts)}"
-        )
-
     def culprits(row: int) -> list[Pod]:
-        load = load_at(row)
+        load = _load_at(case, plugin, row)
         excess = load.judged.load[index] + own - (load.ceilings[index] or 0)
         shares = ((pod, load.judged.share(pod)) for pod in case.pods_on(row))
         return [pod for pod, share in shares if share and share[index] >= excess]
 
+    detail = partial(figures, case, plugin, name=name)
     distance = (1 - np.clip(columns.room[index] / max(float(own), 1), 0, 1)) / 2
     return Objection(too_busy(name), rejection.reason, rejection.nodes, detail, culprits, distance)
 
 
 def _parts(case: Case, reading: Reading, row: int, index: int, name: str) -> Iterator[str]:
     view, time = reading.view, reading.report.time
-    when = f"{_age(time, case.now)} ago" if time else "at an unknown time"
+    when = f"{age(time, case.now)} ago" if time else "at an unknown time"
     base, added = reading.base[index], reading.load[index] - reading.base[index]
     shares = (reading.share(pod) for pod in case.pods_on(row))
     adding = sum(bool(share and share[index]) for share in shares)
@@ -91,8 +98,3 @@ def _parts(case: Case, reading: Reading, row: int, index: int, name: str) -> Ite
         yield f"{amount(name, base)}{f' ({view.statistic})' * aggregated} measured {when}"
     if adding:
         yield f"{amount(name, added)} estimated for {counted(adding, 'pod')} not yet measured"
-
-
-def _age(time: datetime, now: datetime) -> str:
-    seconds = max(0, int((now - time).total_seconds()))
-    return f"{seconds} s" if seconds <= _SECONDS_SHOWN_MAX else f"{seconds // 60:,} min"
