@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from berth.engine.arrays import Mask
 from berth.engine.numa.admission import Room, Spanning, may_reject
-from berth.engine.numa.layout import Layout, Steps, only
+from berth.engine.numa.layout import PATHS_MAX, Layout, Steps, only
 from berth.engine.numa.outlook import Outlook
 from berth.model.quantity import AMOUNT_MAX, CPU
 from berth.model.topology import MILLICORES, is_memory
@@ -67,7 +67,9 @@ class Group:
         """Where the kubelet may reject the pod, or an unreported pod because of it."""
         room = self._room
         flags: Mask = self._flags[:, : len(self)]
-        if not (room.spanning and any(map(room.spanning.may_be_needed, steps))):
+        wide = room.spanning and any(map(room.spanning.may_be_needed, steps))
+        # What counts as scarce depends on history, so it must not move the cut at `PATHS_MAX`.
+        if not wide and room.zone_count ** len(steps) <= PATHS_MAX:
             steps = only(steps, self._scarce(steps))
         if not steps:
             return np.zeros(len(self), np.bool_)
