@@ -8,10 +8,10 @@ from typing import Any, NoReturn, cast
 import structlog
 
 from berth.bus.appender import Appender
-from berth.bus.leadership import lead
+from berth.bus.leadership import Election, lead_warm
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
-from berth.bus.reader import read_ledger
+from berth.bus.reader import fold
 from berth.errors import UnavailableError
 from berth.kube.client import KubeClient
 from berth.model.usage import NodeMetric
@@ -45,9 +45,10 @@ async def serve(settings: Settings, health: Health, **given: Any) -> None:
     usage, metrics, client = UsageSettings(**given), Metrics(), KubeClient(settings.kubeconfig)
     source = _sampled_source(usage, settings.kubeconfig, client, metrics)
 
-    async def term(log: Log) -> NoReturn:
+    async def term(log: Log, election: Election) -> NoReturn:
+        ledger, reader = await election.keep_ledger()
         outbox = Outbox(await Appender.open(log, "usage"))
-        ledger, reader = await read_ledger(log)
+        await fold(ledger, reader.catch_up())
         logged = cast(dict[str, NodeMetric], ledger.objects.pop(NodeMetric.__name__, {}))
         scene = Scene(ledger)
         reporter = Reporter(logged, scene, outbox, metrics)
@@ -65,7 +66,7 @@ async def serve(settings: Settings, health: Health, **given: Any) -> None:
             metrics.source, metrics.reports = None, {}
 
     async with client:
-        await lead(settings, health, term)
+        await lead_warm(settings, health, term)
 
 
 def _sampled_source(

@@ -5,7 +5,7 @@ import time
 from functools import partial
 from typing import NoReturn
 
-from berth.bus.leadership import lead
+from berth.bus.leadership import Election, lead_warm
 from berth.bus.log import Log
 from berth.kube.client import KubeClient
 from berth.mirror.mirror import Mirror
@@ -23,8 +23,8 @@ from berth_topology_updater.cluster.reports import ReportAges
 async def serve(
     settings: Settings, health: Health, tsc_labels: Mode = "auto", tsc_period_seconds: float = 30
 ) -> None:
-    async def term(log: Log) -> NoReturn:
-        mirror, nodes = await Mirror.open(log, "topology"), NodeLabels()
+    async def term(log: Log, election: Election) -> NoReturn:
+        mirror, nodes = await Mirror.open(log, "topology", election), NodeLabels()
         facts = partial(whole_facts, mirror, nodes, health)
         metrics.ages = ReportAges()
         try:
@@ -40,7 +40,7 @@ async def serve(
     async with KubeClient(settings.kubeconfig) as client:
         labeller = Labeller(client, "observe" if settings.observe else tsc_labels)
         metrics = Metrics(labeller)
-        await lead(settings, health, term)
+        await lead_warm(settings, health, term)
 
 
 def whole_facts(mirror: Mirror, nodes: NodeLabels, health: Health) -> Hinter | None:

@@ -39,7 +39,8 @@ class ResourceIndex(Index):
         self._columns: Bounded[Columns] = Bounded(_RESOURCE_NAMES_MAX)
 
     def columns(self, resource: str) -> Columns:
-        return self._columns.get(resource, lambda: self._build(resource))
+        built = self._columns.items.get(resource)
+        return built or self._columns.get(resource, lambda: self._build(resource))
 
     def count_node(self, node: Node, row: int, sign: int) -> None:
         for resource, columns in self._columns.items.items():

@@ -7,7 +7,7 @@ be on a node that we have not heard of. Such rows, and unused ones, are not `pre
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -74,11 +74,12 @@ class NodeTable:
                 self._pod_indexes.append(index)
                 for pod, row in self.placed.values():
                     index.count_pod(pod, row, 1)
-        return cast(SomeIndex, index)
+        return index  # type: ignore[return-value]  # A cast would be a call, twenty a decision.
 
     def cached(self, key: Hashable, build: Callable[[], Result]) -> Result:
         """For what depends only on `key` and the nodes. The caller must not alter the result."""
-        return cast(Result, self._cache.get(key, build))
+        result: Result = self._cache.get(key, build)
+        return result
 
     def set_node(self, name: str, node: Node | None) -> None:
         row = self._row(name)

@@ -38,7 +38,7 @@ class Verdicts:
             if np.count_nonzero(nodes) and np.count_nonzero(nodes := nodes & self.feasible):
                 self.rejections.append(Rejection(reason, nodes, preemption_helps))
         for rejection in self.rejections[earlier:]:
-            self.feasible &= ~rejection.nodes
+            np.greater(self.feasible, rejection.nodes, out=self.feasible)  # "And not" in one pass.
             self._wakers.append(wakes_on)
 
     def refuse(self, reason: str, wakes_on: Change = Change.NONE) -> None:

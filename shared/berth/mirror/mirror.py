@@ -9,7 +9,7 @@ from berth.bus.appender import Appender
 from berth.bus.leadership import Election
 from berth.bus.log import Log
 from berth.bus.outbox import Outbox
-from berth.bus.reader import fold, read_ledger
+from berth.bus.reader import fold
 from berth.events.ledger import Ledger
 from berth.events.types import Changed, Event, Listing, Subject
 from berth.kube.client import KubeClient
@@ -34,9 +34,9 @@ class Mirror:
         self._started = False
 
     @classmethod
-    async def open(cls, log: Log, subject: Subject, election: Election | None = None) -> Self:
-        """With an election, it follows the log as a standby until it wins."""
-        ledger, reader = await (election.keep_ledger() if election else read_ledger(log))
+    async def open(cls, log: Log, subject: Subject, election: Election) -> Self:
+        """Follows the log as a standby until it wins the election."""
+        ledger, reader = await election.keep_ledger()
         appender = await Appender.open(log, subject)
         await fold(ledger, reader.catch_up())
         await reader.close()

@@ -1,6 +1,7 @@
 """A node's NUMA zones as last reported, and what a pod may ask of them."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal
 
 from berth.model.base import ClusterObject, Value
@@ -93,16 +94,18 @@ def shape_of(pod: Pod) -> Shape:
     """Container by container, the requests that a kubelet aligns if its zones offer them."""
     # The CPU and memory managers pass over a pod that has pod-level resources.
     pinned = pod.qos == "Guaranteed" and pod.container_requests is None
-    shape = []
-    for container in pod.each_container:
-        amounts = [
-            (name, amount)
-            for name, amount in container.requests.items()
-            if amount and ("/" in name or (pinned and _can_be_pinned(name, amount)))
-        ]
-        if amounts:
-            shape.append(Demand(tuple(sorted(amounts)), container.role))
-    return tuple(shape)
+    demands = [_demand(tuple(c.requests.items()), c.role, pinned) for c in pod.each_container]
+    return tuple(filter(None, demands))
+
+
+@lru_cache(maxsize=8192)
+def _demand(requests: tuple[tuple[str, int], ...], role: Role, pinned: bool) -> Demand | None:
+    amounts = [
+        (name, amount)
+        for name, amount in requests
+        if amount and ("/" in name or (pinned and _can_be_pinned(name, amount)))
+    ]
+    return Demand(tuple(sorted(amounts)), role) if amounts else None
 
 
 def _can_be_pinned(resource: str, amount: int) -> bool:

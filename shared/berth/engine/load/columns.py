@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,7 @@ class ReportTimes(Index):
         return self._span
 
 
+@lru_cache(maxsize=1)  # A decision asks about its time over and over.
 def _microseconds(time: datetime | None) -> int:
     return _UNDATED if time is None else (time - _EPOCH) // _MICROSECOND
 

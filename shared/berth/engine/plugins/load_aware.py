@@ -33,6 +33,8 @@ class LoadAwareScheduling(Plugin):
         self._key = msgspec.json.encode(args, order="sorted")
         self._resources = args.resources
         self._lifetime = args.node_metric_expiration_seconds
+        self._estimated: Pod | None = None
+        self._estimate: dict[str, int] = {}
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         if not self.limits(pod, cluster):
@@ -76,7 +78,11 @@ class LoadAwareScheduling(Plugin):
         return not is_daemon and self.has_fresh_report(cluster)
 
     def estimate(self, pod: Pod) -> dict[str, int]:
-        return dict(zip(self._resources, estimate(pod, self.args, self._resources), strict=True))
+        """The caller must not alter it."""
+        if pod is not self._estimated:
+            amounts = estimate(pod, self.args, self._resources)
+            self._estimated, self._estimate = pod, dict(zip(self._resources, amounts, strict=True))
+        return self._estimate
 
     def columns(self, pod: Pod, cluster: Cluster) -> LoadColumns:
         return cluster.table.index(LoadIndex).columns(self._key, self.args, prod=is_prod(pod))
@@ -109,7 +115,7 @@ class LoadAwareScheduling(Plugin):
         found = list(self._over_threshold(pod, columns, rooms))
         expired = self.expired(cluster) if self.args.filter_expired_node_metrics else None
         if expired is None:
-            return first_that_applies(*found)
+            return first_that_applies(*found) if len(found) > 1 else found
         if self.args.enable_schedule_when_node_metrics_expired:
             return first_that_applies(*(r._replace(nodes=r.nodes & ~expired) for r in found))
         return first_that_applies(Rejection(EXPIRED, expired & columns.limited), *found)
