@@ -14,7 +14,7 @@ demo: $(INSTALLED) ## Run Berth on a demo cluster and show its decisions
 
 test: lint ## Run every check and test
 	@deploy/get-browser $(BIN)/python
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and import boundaries
 	$(BIN)/ruff check

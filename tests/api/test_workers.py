@@ -27,10 +27,10 @@ def api(tmp_path, database_url):
 
 @contextmanager
 def stuck_replays(api, database_url, count):
-    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'batches'::regclass AND NOT granted"
+    waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'blocks'::regclass AND NOT granted"
     clients = [http.client.HTTPConnection("127.0.0.1", api.port, timeout=60) for _ in range(count)]
     with psycopg.connect(database_url) as holder:
-        holder.execute("LOCK batches")
+        holder.execute("LOCK blocks")
         for client in clients:
             client.request("POST", "/v1/replay")
         wait_until(lambda: sql(database_url, waiting) == [(count,)])

@@ -11,6 +11,8 @@ from tests.differential.runs import placement_run
 
 SEED = 1
 POD_COUNT = 300
+# kube-scheduler lacks these. With no reports they are skipped, which the comparison checks.
+BERTHS_OWN = {"LoadAwareScheduling", "NodeResourceTopologyMatch"}
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +37,10 @@ def test_every_filter_rejected_and_every_scorer_varied(transcript, coverage):
 
 
 def test_every_plugin_is_accounted_for():
-    filters = {name for name, plugin in BUILT_IN.items() if plugin.implements("filter")}
+    upstream = {name: plugin for name, plugin in BUILT_IN.items() if name not in BERTHS_OWN}
+    filters = {name for name, plugin in upstream.items() if plugin.implements("filter")}
     assert filters - {"NodeName"} == set(REASONS)
-    assert {name for name, plugin in BUILT_IN.items() if plugin.implements("score")} == set(SCORERS)
+    assert {name for name, plugin in upstream.items() if plugin.implements("score")} == set(SCORERS)
 
 
 def test_a_run_without_answers_has_gaps():

@@ -3,6 +3,7 @@ import stat
 
 import psutil
 
+from berth_cli.local.nats_server import USERS
 from tests.rig import wait_until
 from tests.rig.up import Up
 
@@ -72,6 +73,8 @@ def check_secrets_are_private(up):
     children = psutil.Process(up.process.pid).children()
     command_lines = " ".join(word for child in children for word in child.cmdline())
     assert "nats-server" in command_lines
-    for file in (up.data_dir / "nats/password", up.data_dir / "postgres/password"):
+    files = [*(up.data_dir / "nats/passwords").iterdir(), up.data_dir / "postgres/password"]
+    assert len({file.read_text() for file in files}) == len(USERS) + 1
+    for file in files:
         assert stat.S_IMODE(file.stat().st_mode) == 0o600
         assert file.read_text() not in command_lines + up.output

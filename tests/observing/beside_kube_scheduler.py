@@ -85,7 +85,9 @@ class Observing:
         return self.up.get("/v1/report")["placements"]
 
     def berths_verbs(self):
-        return {json.loads(line)["verb"] for line in self._audit_log.read_text().splitlines()}
+        """Apart from asking which custom resources there are."""
+        entries = map(json.loads, self._audit_log.read_text().splitlines())
+        return {each["verb"] for each in entries if "objectRef" in each or each["verb"] != "get"}
 
 
 @contextmanager
