@@ -6,8 +6,8 @@ from msgspec import Raw
 
 from berth.events.types import Changed, Listing, Removed, Synced
 from berth.kube.watch import ListEnded, ListStarted, Seen
-from berth.objects.kinds import KINDS
 from berth.mirror.differ import Differ
+from berth.objects.kinds import KINDS
 from tests.builders import node, pod, read
 
 
