@@ -14,7 +14,7 @@ EXIT_NO = 1
 
 def option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     """`click.option`, with `--data-dir` also read from BERTH_DATA_DIR."""
-    flag = next(name for name in names if name.startswith("--"))
+    flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     variable = "BERTH_" + flag.removeprefix("--").replace("-", "_").upper()
     settings.setdefault("show_default", True)
     return click.option(*names, envvar=variable, show_envvar=True, **settings)
