@@ -3,7 +3,7 @@
 import pytest
 
 from berth_cli.why_report import print_explanation
-from tests.builders import engine_with, place
+from tests.builders import engine_with, node, place
 from tests.explain.clusters import explain
 from tests.load.reports import at, machine, report, running, standard
 from tests.numa import rig as numa
@@ -64,3 +64,14 @@ def test_zones_are_printed_with_their_age(capsys):
         "  zone node-0 has 3 cpu free\n"
         "  zone node-1 has 4 cpu free\n"
     ) in capsys.readouterr().out
+
+
+def test_a_smaller_request_is_suggested_where_the_zones_object_to_its_size_too():
+    zones = numa.report(8, 8, policy="restricted", gpus=[2, 2])
+    engine = engine_with(node("n", "16", "64Gi", extra={numa.GPU: "4"}), zones)
+    found = explain(engine, numa.pinned("giant", numa.box(1, gpus=8, guaranteed=False)))
+    assert (found.suggestion.key, found.suggestion.value, found.suggestion.node) == (
+        numa.GPU,
+        "4",
+        "n",
+    )

@@ -35,6 +35,7 @@ _NODES_TRIED_MAX = 8
 _NODES_SEARCHED_MAX = 500
 _SKEW_RAISE_MAX = 3
 _MEBIBYTE = 2**20
+_JUDGE_BY_SIZE = ("LoadAwareScheduling", "NodeResourceTopologyMatch")
 _SYSTEM_PRIORITY = 2_000_000_000
 # Kubernetes sets these on nodes that are unwell, so a pod that tolerated one might never run.
 _CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
@@ -75,20 +76,28 @@ def _gates(survey: Survey) -> Iterator[Change]:
 
 
 def _requests(survey: Survey) -> Iterator[Change]:
-    pod, resources = survey.case.pod, survey.case.table.index(ResourceIndex)
+    pod = survey.case.pod
     for name, old in pod.requests.items():
-        nodes = survey.only({lack_of(name)})
-        if not nodes.any():
-            continue
-        new = max(int(resources.columns(name).exact_free[nodes].max()), 0)
-        new -= new % _MEBIBYTE if is_bytes(name) else 0
-        value = quantity(name, new)
-        text = f"lower its {name} request from {quantity(name, old)} to {value}"
-        suggestion = Suggestion(
-            "lower-request", text if new else f"drop its {name} request", "", key=name, value=value
-        )
-        changed = replace(pod, requests=pod.requests | {name: new})
-        yield Change(100 * (1 - new / old), suggestion, changed)
+        for new in _amounts_that_might_fit(survey, name):
+            value = quantity(name, new)
+            lower = f"lower its {name} request from {quantity(name, old)} to {value}"
+            text = lower if new else f"drop its {name} request"
+            suggestion = Suggestion("lower-request", text, "", key=name, value=value)
+            changed = replace(pod, requests=pod.requests | {name: new})
+            yield Change(100 * (1 - new / old), suggestion, changed)
+
+
+def _amounts_that_might_fit(survey: Survey, name: str) -> set[int]:
+    """A request that is too large for a node is often too large for its zones or its load too."""
+    free = survey.case.table.index(ResourceIndex).columns(name).exact_free
+    short = free.clip(0) < survey.case.pod.requests[name]
+    by_size = {each.cause for each in survey.objections if each.plugin in _JUDGE_BY_SIZE}
+    amounts = {
+        max(int(free[nodes].max()), 0)
+        for causes in ({lack_of(name)}, {lack_of(name), *by_size})
+        if (nodes := survey.only(causes) & short).any()
+    }
+    return {amount - (amount % _MEBIBYTE if is_bytes(name) else 0) for amount in amounts}
 
 
 def _tolerations(survey: Survey) -> Iterator[Change]:
