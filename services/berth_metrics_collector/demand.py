@@ -10,14 +10,10 @@ from berth.engine.load.estimates import is_prod, is_settling
 from berth.engine.plugins.load_aware import LoadAwareScheduling
 from berth.model.config import Config
 from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.usage import NodeMetric
 
 _PLUGIN = LoadAwareScheduling.__name__
-
-
-def title(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.name}"
 
 
 class Demand:
@@ -56,7 +52,7 @@ class Demand:
             other_pods={},
         )
         for pod in pods:
-            key = title(pod)
+            key = full_name(pod)
             as_prod = key in report.prod_pods
             usage = report.prod_pods[key] if as_prod else report.other_pods.get(key)
             if usage is None and not complete:

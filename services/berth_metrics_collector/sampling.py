@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Mapping
 from typing import NoReturn, Protocol
 
 from berth.errors import UnavailableError
+from berth.model.pod import full_name
 from berth.model.quantity import CPU, MEMORY, Resources
 from berth.model.usage import NodeMetric
-from berth_metrics_collector.demand import title
 from berth_metrics_collector.metrics import Metrics
 from berth_metrics_collector.reporter import Reporter, is_from_the_future
 from berth_metrics_collector.scene import Scene
@@ -100,7 +100,7 @@ class Sampler:
         for name, node in scene.nodes.items():
             every = demand.reads_prod(node)
             wanted[name] = {
-                title(pod)
+                full_name(pod)
                 for pod in scene.pods_on(name)
                 if every or pod.phase == "Pending" or demand.is_settling(pod, since, interval)
             }

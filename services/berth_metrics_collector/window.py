@@ -9,10 +9,9 @@ from typing import NamedTuple
 from berth.engine.load.args import View
 from berth.engine.load.estimates import placed_at
 from berth.engine.load.pod_usage import with_pod_usage
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.quantity import Resources
 from berth.model.usage import Aggregate, NodeMetric
-from berth_metrics_collector.demand import title
 
 LONGEST_WINDOW_SECONDS = 1800
 """For a statistic that names no duration."""
@@ -67,7 +66,7 @@ class Window:
 def _shares(pods: Iterable[Pod], samples: list[Sample]) -> Iterator[tuple[Pod, Resources]]:
     """Each pod's part in the node's mean, which is nothing for the time before it came."""
     for pod in pods:
-        key, placed = title(pod), placed_at(pod)
+        key, placed = full_name(pod), placed_at(pod)
         if key in samples[-1].pods:
             since = [
                 each

@@ -6,12 +6,13 @@ from berth.bus.appender import Appender
 from berth.bus.connection import connect
 from berth.bus.framing import Cursor
 from berth.bus.log import Log
-from berth.bus.reader import Reader, read_ledger
+from berth.bus.reader import Reader
 from berth.events.types import LOG_START, BinderStarted, BindFinished, Changed, Removed
 from berth.runtime.health import Health
 from tests.builders import PODS, decide, engine_with, node, pod, read
 from tests.e2e.cluster_views import node_of
 from tests.rig import async_wait_until
+from tests.rig.ledger import read_ledger
 from tests.rig.services import Service
 
 

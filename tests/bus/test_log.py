@@ -14,7 +14,7 @@ from berth.bus.framing import ABANDONED_AFTER, CHUNK_BYTES, Assembler, Cursor
 from berth.bus.lease import Lease
 from berth.bus.log import Log, LogLost
 from berth.bus.outbox import Outbox
-from berth.bus.reader import Reader, Trimmed, read_ledger
+from berth.bus.reader import Reader, Trimmed
 from berth.errors import InputError
 from berth.events.batch import Batch
 from berth.events.ledger import Ledger
@@ -23,6 +23,7 @@ from berth.model.node import Node
 from berth.runtime.health import Health
 from tests.builders import NOW
 from tests.rig import Nats, async_wait_until
+from tests.rig.ledger import read_ledger
 from tests.rig.nats_cluster import DEBIAN_RELEASES, nats_program
 
 LIMIT = 2**26

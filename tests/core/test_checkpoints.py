@@ -6,13 +6,14 @@ from berth.bus.appender import Appender
 from berth.bus.connection import connect
 from berth.bus.framing import Cursor
 from berth.bus.log import Log
-from berth.bus.reader import Reader, Trimmed, read_ledger
+from berth.bus.reader import Reader, Trimmed
 from berth.bus.status import answer_status
 from berth.events.types import Changed, Listing, Removed, Synced
 from berth.runtime.health import Health
 from berth_scheduling_core.checkpoints import EVENTS_MIN
 from tests.builders import node, pod, read
 from tests.rig import async_wait_until
+from tests.rig.ledger import read_ledger
 from tests.rig.services import Service
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from berth.bus.connection import connect
 from berth.bus.log import Log
-from berth.bus.reader import read_ledger
 from berth.engine.plugins.node_resource_topology import CANNOT_ALIGN
 from berth.past.progress import Progress
 from berth.past.replay import replay
@@ -23,6 +22,7 @@ from tests.load.reports import report as usage_report
 from tests.numa.rig import PLUGIN, WRITERS, big_node, naming, pinned, report
 from tests.past.rig import Story
 from tests.rig import wait_until
+from tests.rig.ledger import read_ledger
 from tests.rig.services import Scheduling, Service
 
 GROUP, PLURAL = "topology.node.k8s.io", "noderesourcetopologies"

@@ -119,14 +119,6 @@ class Reader:
         await self._puller.close()
 
 
-async def read_ledger(log: Log) -> tuple[Ledger, Reader]:
-    """The log folded in its own order up to its end, and a reader of what follows."""
-    checkpoint, reader = await Reader.from_checkpoint(log)
-    ledger = Ledger.restore(checkpoint)
-    await fold(ledger, reader.catch_up())
-    return ledger, reader
-
-
 async def fold(ledger: Ledger, batches: AsyncIterator[Batch]) -> None:
     async for batch in batches:
         for event in () if batch.is_checkpoint else batch.events():

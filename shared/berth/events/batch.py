@@ -1,5 +1,6 @@
 """One append to the log, as a reader gets it."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from msgspec import Struct
@@ -23,3 +24,17 @@ class Batch(Struct, frozen=True):
 
     def events(self) -> list[Event]:
         return decode_events(self.body, f"message {self.sequence} of the log")
+
+
+def in_blocks(batches: Iterable[Batch], full_bytes: int) -> Iterator[list[Batch]]:
+    """Runs that end once they hold `full_bytes`. A checkpoint is a block of its own."""
+    block: list[Batch] = []
+    size_bytes = 0
+    for batch in batches:
+        if block and (batch.is_checkpoint or block[0].is_checkpoint or size_bytes >= full_bytes):
+            yield block
+            block, size_bytes = [], 0
+        block.append(batch)
+        size_bytes += len(batch.body)
+    if block:
+        yield block

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from berth.model.fingerprint import pod_fingerprint
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.topology import (
     Departure,
     NodeResourceTopology,
     RefusedShape,
     SinceReport,
-    full_name,
     placed_at,
     shape_of,
 )

@@ -17,17 +17,9 @@ from berth.explain.figures.frequency import (
 from berth.explain.figures.nodes import CORDONED, repelling_taints
 from berth.explain.figures.room import lack_of, port_text
 from berth.explain.survey import Survey
-from berth.explain.words import (
-    gigahertz,
-    is_bytes,
-    quantity,
-    rule_text,
-    selector_text,
-    taint_text,
-    title,
-)
+from berth.explain.words import gigahertz, is_bytes, quantity, rule_text, selector_text, taint_text
 from berth.model.node import CORDON, Node
-from berth.model.pod import Pod, Toleration
+from berth.model.pod import Pod, Toleration, full_name
 from berth.model.selectors import NodeAffinity, NodeTerm, Requirement
 from berth.tsc.frequencies import SCHEDULABLE_LABEL, SCHEDULING_PREFIX, scheduling_rule
 
@@ -230,8 +222,8 @@ def _removals(survey: Survey) -> Iterator[Change]:
     for other in sorted(found.values(), key=lambda other: other.priority):
         node = survey.case.table.names[survey.case.table.placed[other.uid][1]]
         verb = "wait for the terminating" if other.terminating else "remove the"
-        text = f"{verb} pod {title(other)} {'to leave' if other.terminating else 'from'} {node}"
-        suggestion = Suggestion("remove-pod", text, "", title(other))
+        text = f"{verb} pod {full_name(other)} {'to leave' if other.terminating else 'from'} {node}"
+        suggestion = Suggestion("remove-pod", text, "", full_name(other))
         yield Change(1 if other.terminating else 75, suggestion, removed=other)
 
 

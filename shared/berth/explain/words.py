@@ -7,7 +7,7 @@ from decimal import Decimal
 from difflib import get_close_matches
 
 from berth.model.node import Taint
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.quantity import CPU, EPHEMERAL_STORAGE, HUGEPAGES_PREFIX, MEMORY
 from berth.model.selectors import Requirement, Selector
 
@@ -78,12 +78,8 @@ def clock(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def title(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.name}"
-
-
 def titles(pods: Iterable[Pod]) -> str:
-    return listed(sorted(map(title, pods)), 2)
+    return listed(sorted(map(full_name, pods)), 2)
 
 
 def taint_text(taint: Taint) -> str:

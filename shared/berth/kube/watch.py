@@ -194,13 +194,7 @@ class OptionalFollower:
 async def served_path(client: KubeClient, paths: Sequence[str]) -> str | None:
     """The first of these collections that the cluster has. Only that one needs list rights."""
     for path in paths:
-        group_version, _, resource = path.rpartition("/")
-        reply = await client.request("GET", group_version)
-        if reply.status == _NOT_FOUND:
-            continue
-        if not reply.ok:
-            raise client.refusal(f"GET {group_version}", reply)
-        if f'"{resource}"'.encode() not in reply.body:
+        if not await is_served(client, path):
             continue
         reply = await client.request("GET", path, params={"limit": "1"})
         if reply.ok:
@@ -208,3 +202,12 @@ async def served_path(client: KubeClient, paths: Sequence[str]) -> str | None:
         if reply.status != _NOT_FOUND:
             raise client.refusal(f"GET {path}", reply)
     return None
+
+
+async def is_served(client: KubeClient, path: str) -> bool:
+    """Whether discovery names the collection. Asking takes no right to it."""
+    group_version, _, resource = path.rpartition("/")
+    reply = await client.request("GET", group_version)
+    if not reply.ok and reply.status != _NOT_FOUND:
+        raise client.refusal(f"GET {group_version}", reply)
+    return reply.ok and f'"{resource}"'.encode() in reply.body

@@ -152,3 +152,7 @@ class Pod(NamespacedObject, frozen=True):
     @property
     def awaits_node(self) -> bool:
         return self.node is None and not self.terminating and not self.finished
+
+
+def full_name(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.name}"

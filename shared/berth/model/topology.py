@@ -81,10 +81,6 @@ def is_memory(resource: str) -> bool:
     return resource == MEMORY or resource.startswith(HUGEPAGES_PREFIX)
 
 
-def full_name(pod: Pod) -> str:
-    return f"{pod.namespace}/{pod.name}"
-
-
 def placed_at(pod: Pod) -> datetime | None:
     """A static pod starts before the object that mirrors it is made."""
     return min(filter(None, (pod.scheduled, pod.started)), default=pod.created)

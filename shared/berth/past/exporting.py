@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from berth.errors import InputError
-from berth.events.batch import Batch
+from berth.events.batch import Batch, in_blocks
 from berth.past.export_format import Packer, RunEntry
 from berth.past.runs import Run, gaps_in, runs_over
 from berth.past.source import DecisionFilter, Place, Source
@@ -22,7 +22,7 @@ def export(source: Source, since: datetime | None, until: datetime | None) -> It
             yield packer.begin()
         checkpoint = run.start.batch
         began = checkpoint.time if checkpoint else None
-        for batches in _in_blocks(_needed(source, run)):
+        for batches in in_blocks(_needed(source, run), _BLOCK_BYTES):
             began = began or batches[0].time
             yield packer.block(run.last.log, batches)
         entries.append(
@@ -43,16 +43,3 @@ def _needed(source: Source, run: Run) -> Iterator[Batch]:
     for batch in source.batches(folded_through.sequence, run.last, checkpoints=True):
         if batch.subject != "decisions" or batch.sequence >= checkpoint:
             yield batch
-
-
-def _in_blocks(batches: Iterator[Batch]) -> Iterator[list[Batch]]:
-    block: list[Batch] = []
-    size_bytes = 0
-    for batch in batches:
-        if block and (batch.is_checkpoint or block[0].is_checkpoint or size_bytes >= _BLOCK_BYTES):
-            yield block
-            block, size_bytes = [], 0
-        block.append(batch)
-        size_bytes += len(batch.body)
-    if block:
-        yield block

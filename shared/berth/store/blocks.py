@@ -6,14 +6,14 @@ few wait as small `OPEN` blocks until together they are worth one. A checkpoint 
 own, compressed here with zstd, which makes it less than half the size.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import Any
 
 import zstandard
 from sqlalchemy import Row
 
-from berth.events.batch import Batch
+from berth.events.batch import Batch, in_blocks
 from berth.store.schema import blocks
 
 # As far as lz4 looks back.
@@ -30,7 +30,7 @@ COLUMN_TYPES = (
 
 
 def pack(log: int, batches: Iterable[Batch], era: int) -> Iterator[tuple[Any, ...]]:
-    for run in _runs(batches):
+    for run in in_blocks(batches, 4 * BLOCK_BYTES):
         first, body = run[0], b"".join(batch.body for batch in run)
         yield (
             *(log, first.sequence, run[-1].sequence, first.time, first.is_checkpoint),
@@ -47,16 +47,3 @@ def unpack(row: Row[*tuple[Any, ...]]) -> list[Batch]:
     body = zstandard.decompress(row.body) if row.checkpoint else row.body
     bodies = (body[start:end] for start, end in pairwise([0, *row.ends]))
     return list(map(Batch, row.sequences, row.subjects, row.times, bodies))
-
-
-def _runs(batches: Iterable[Batch]) -> Iterator[Sequence[Batch]]:
-    run: list[Batch] = []
-    size_bytes = 0
-    for batch in batches:
-        if run and (batch.is_checkpoint or run[0].is_checkpoint or size_bytes >= 4 * BLOCK_BYTES):
-            yield run
-            run, size_bytes = [], 0
-        run.append(batch)
-        size_bytes += len(batch.body)
-    if run:
-        yield run

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from berth.engine.engine import Engine
 from berth.events.types import Changed
-from berth.explain.words import listed, title
+from berth.explain.words import listed
 from berth.model.kinds import AnyObject
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 
 
@@ -27,7 +27,7 @@ def add_objects(engine: Engine, objects: Iterable[AnyObject]) -> tuple[list[Pod]
     notes = []
     if new_claims:
         notes.append(f"assumed to get a volume that any node can use: {listed(sorted(new_claims))}")
-    if placed := [title(pod) for pod in pods if pod.node]:
+    if placed := [full_name(pod) for pod in pods if pod.node]:
         notes.append(f"judged as if they named no node: {listed(placed)}")
     return [_as_new(pod, new_claims) for pod in pods if not pod.finished], notes
 

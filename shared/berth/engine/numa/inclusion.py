@@ -15,15 +15,8 @@ from msgspec import Struct
 
 from berth.engine.numa.layout import Layout, peak_and_lasting
 from berth.model.fingerprint import pod_fingerprint
-from berth.model.pod import Pod
-from berth.model.topology import (
-    Departure,
-    NodeResourceTopology,
-    SinceReport,
-    full_name,
-    placed_at,
-    shape_of,
-)
+from berth.model.pod import Pod, full_name
+from berth.model.topology import Departure, NodeResourceTopology, SinceReport, placed_at, shape_of
 
 # From a scan to the write of its report, with the difference between two machines' clocks.
 _WRITE_SECONDS = 10

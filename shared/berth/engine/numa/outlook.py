@@ -18,12 +18,11 @@ from berth.engine.numa.layout import (
 )
 from berth.engine.numa.orders import all_admitted, left_in_turn, most_drawn, sum_of_peaks
 from berth.events.since_reports import NOTHING, SinceReports
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.topology import (
     Departure,
     NodeResourceTopology,
     Shape,
-    full_name,
     is_memory,
     placed_at,
     shape_of,

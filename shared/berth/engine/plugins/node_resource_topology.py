@@ -10,8 +10,8 @@ from berth.engine.numa.layout import steps_of
 from berth.engine.numa.scores import Strategy, score_group
 from berth.engine.plugin import Args, Plugin, Rejection
 from berth.engine.resource_weights import ResourceWeight
-from berth.model.pod import Pod
-from berth.model.topology import Shape, full_name, shape_of
+from berth.model.pod import Pod, full_name
+from berth.model.topology import Shape, shape_of
 
 REJECTED_BEFORE = "node(s) rejected a pod of this shape since their last NUMA report"
 CANNOT_ALIGN = "node(s) cannot align the pod to their NUMA zones"

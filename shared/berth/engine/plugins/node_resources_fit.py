@@ -13,7 +13,7 @@ from berth.engine.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored
 from berth.engine.resources import Columns, ResourceIndex, UseByPriority
 from berth.engine.table import NodeTable
 from berth.model.pod import Pod
-from berth.model.quantity import PODS
+from berth.model.quantity import PODS, is_extended
 
 _SHAPE_SCORE_MAX = 10
 
@@ -82,9 +82,8 @@ class NodeResourcesFit(Plugin):
         return [(name, n) for name, n in pod.requests.items() if n and not self._ignored(name)]
 
     def _ignored(self, name: str) -> bool:
-        group, slash, _ = name.partition("/")
-        extended = bool(slash) and "kubernetes.io/" not in name
-        return extended and (
+        group = name.partition("/")[0]
+        return is_extended(name) and (
             name in self._args.ignored_resources or group in self._args.ignored_resource_groups
         )
 
