@@ -10,6 +10,7 @@ import pytest
 from tests.builders import PODS, pod
 
 NO_JETSTREAM_IN_THIS_ACCOUNT = 10039
+FEED = "berth.decisions."
 
 
 async def connected(system, user):
@@ -55,6 +56,18 @@ async def test_a_user_is_kept_to_its_own_subjects(system, user, subject):
     await connection.close()
 
 
+def is_about(message, pod_name):
+    return message.subject.startswith(FEED) and json.loads(message.data)["subject"] == pod_name
+
+
+def is_own_advisory(message):
+    """NATS tells an account of its own calls, some time after it has answered them."""
+    return (
+        message.subject == "$JS.EVENT.ADVISORY.API"
+        and json.loads(message.data)["client"]["acc"] == "SUBSCRIBERS"
+    )
+
+
 async def test_a_subscriber_hears_the_feed_and_cannot_reach_the_log(system, history):
     stream = (await log_info(system)).config.name
     connection, _ = await connected(system, "subscriber")
@@ -65,6 +78,8 @@ async def test_a_subscriber_hears_the_feed_and_cannot_reach_the_log(system, hist
     everything = await connection.subscribe(">")
     await connection.flush()
     system.kube.create(PODS, pod("heard", "64"))
-    heard = await everything.next_msg(60)
-    assert heard.subject == "berth.decisions.unschedulable.default"
+    # The pod is in the log before it is in the feed, so a leak would be heard first.
+    while not is_about(heard := await everything.next_msg(60), "default/heard"):
+        assert heard.subject.startswith(FEED) or is_own_advisory(heard), heard
+    assert heard.subject == f"{FEED}unschedulable.default"
     await connection.close()
