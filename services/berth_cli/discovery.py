@@ -1,7 +1,9 @@
 """A group whose commands are the modules of a package, imported only when needed."""
 
+import ast
 import importlib
 import pkgutil
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -26,3 +28,15 @@ class PackageGroup(click.Group):
         module = importlib.import_module(f"{self._package.__name__}.{name}")
         command: click.Command = getattr(module, name)
         return command
+
+
+class SummarisedGroup(PackageGroup):
+    """Lists its commands by their modules' docstrings, so that its help imports none of them."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, self._summary(name)) for name in self.list_commands(ctx)])
+
+    def _summary(self, command: str) -> str:
+        file = Path(self._package.__path__[0], f"{command.replace('-', '_')}.py")
+        return ast.get_docstring(ast.parse(file.read_bytes())) or ""

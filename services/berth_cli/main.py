@@ -7,14 +7,14 @@ import click
 
 from berth.errors import BerthError
 from berth_cli import commands
-from berth_cli.discovery import PackageGroup
+from berth_cli.discovery import SummarisedGroup
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
 
-class _Commands(PackageGroup):
+class _Commands(SummarisedGroup):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)

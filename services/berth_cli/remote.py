@@ -1,6 +1,7 @@
 """The api, with the running command's credentials."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from berth.client import Client
 from berth.client.transport import Transport
 from berth.errors import UnavailableError
 from berth.past.progress import Progress
+from berth_cli.output.text import tell
 
 Answer = TypeVar("Answer")
 
@@ -67,6 +69,15 @@ class Remote:
             return self._transport.open("GET", path, texts)
         headers = {"Content-Type": "application/json"}
         return self._transport.open("POST", path, texts, headers, msgspec.json.encode(body))
+
+
+def tell_hints(server: str, **filters: object) -> None:
+    """Says why nothing matched these filters."""
+    if any(filters.get(name) for name in ("pod", "since", "until")):
+        # The question has been answered, so an api that is too busy for this is no failure.
+        with suppress(UnavailableError):
+            found = Remote(server).stream("/v1/hints", str, None, **filters)
+            tell(hint for hint in found if isinstance(hint, str))
 
 
 def _text(value: object) -> str:

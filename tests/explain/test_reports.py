@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth_cli.why_report import print_explanation
+from berth_cli.output.why import print_explanation
 from tests.builders import engine_with, node, place
 from tests.explain.clusters import explain
 from tests.load.reports import at, machine, report, running, standard

@@ -11,7 +11,7 @@ from berth.files.documents import Document
 from berth.manifests import read_manifests
 from berth.questions.targets import find_pods
 from berth.whatif.placing import Placer
-from berth_cli.why_report import _attempt, print_explanation
+from berth_cli.output.why import _attempt, print_explanation
 from tests.builders import NOW, decide, engine_with, node, pod, read
 from tests.explain.clusters import explain, some_cluster, some_pod
 

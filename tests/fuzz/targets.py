@@ -20,7 +20,7 @@ from berth.past.replay import replay
 from berth.past.snapshot import snapshot
 from berth.past.source import DecisionFilter, Place, Span
 from berth.questions.why import why
-from berth_cli.simulation import Simulation
+from berth_cli.offline.simulation import Simulation
 from tests.builders import node, pod
 from tests.past.rig import Story
 

@@ -1,1 +1,1 @@
-"""One module a command. Each imports heavy code only when run, so `--help` stays quick."""
+"""One module a command. A module's docstring is its line in `berth --help`."""

@@ -1,15 +1,13 @@
-"""`berth config`."""
+"""Work with a KubeSchedulerConfiguration."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
-import msgspec
 
-from berth.model.config import Config, Profile
-from berth_cli.notes import read_config_aloud
 from berth_cli.options import output_option
+from berth_cli.options.config import read_config_aloud
+from berth_cli.output.config import print_config
+from berth_cli.output.text import print_json
 
 
 @click.group()
@@ -26,49 +24,4 @@ def check(file: Path | None, output: str) -> None:
     FILE holds a KubeSchedulerConfiguration, bare or inside a ConfigMap. Without it, this prints
     the defaults.
     """
-    # Imported here, so that `berth --help` does not wait for NumPy.
-
-    effective = read_config_aloud(file)
-    if output == "json":
-        click.echo(msgspec.json.encode(effective).decode())
-    else:
-        click.echo("\n".join(_lines(effective)))
-
-
-def _lines(effective: Config) -> Iterator[str]:
-    yield f"Hash           {effective.digest()}"
-    shortest, longest = effective.initial_backoff_seconds, effective.max_backoff_seconds
-    yield f"Backoff        {shortest:g}s to {longest:g}s"
-    yield f"Unschedulable  tried again after at most {effective.max_unschedulable_seconds:g}s"
-    for profile in effective.profiles:
-        yield f"\nProfile {profile.name}"
-        for heading, items in _sections(profile).items():
-            for index, item in enumerate(items or ["none"]):
-                yield f"  {'' if index else heading:<13}{item}"
-    for extender in effective.extenders:
-        yield f"\nExtender {extender.url_prefix}"
-        for name, value in msgspec.structs.asdict(extender).items():
-            if value and name != "url_prefix":
-                shown = ", ".join(value) if isinstance(value, tuple) else value
-                yield f"  {name.replace('_', ' '):<20}{'yes' if value is True else shown}"
-
-
-def _sections(profile: Profile) -> dict[str, list[str]]:
-    percentage = profile.percentage_of_nodes_to_score
-    return {
-        "nodes scored": [f"{percentage}%, and at least 100" if percentage else "all"],
-        "preEnqueue": list(profile.gates),
-        "preFilter": list(profile.prefilters),
-        "filter": list(profile.filters),
-        "postFilter": list(profile.post_filters),
-        "score": [f"{name} (weight {weight})" for name, weight in profile.scores.items()],
-        "args": [line for name, args in profile.args.items() for line in _settings(name, args)],
-    }
-
-
-def _settings(path: str, value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, inner in value.items():
-            yield from _settings(f"{path}.{name}", inner)
-    elif value is not None:
-        yield f"{path}: {msgspec.json.encode(value).decode()}"
+    (print_json if output == "json" else print_config)(read_config_aloud(file))

@@ -1,17 +1,21 @@
-"""`berth doctor`."""
+"""Check Berth and its cluster, and say how to fix what is wrong."""
 
+import asyncio
 from pathlib import Path
 
 import click
 
+from berth_cli.doctor.cluster import check_cluster
 from berth_cli.doctor.finding import Finding
+from berth_cli.doctor.running import check_berth
 from berth_cli.options import EXIT_NO, option, output_option, server_option
+from berth_cli.output.text import print_json, printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _STATUS_WIDTH, _CHECK_WIDTH = 9, 14
 
 
-@click.command(short_help="Check Berth and its cluster, and say how to fix what is wrong.")
+@click.command()
 @option(
     "--kubeconfig",
     type=click.Path(path_type=Path),
@@ -25,11 +29,6 @@ def doctor(kubeconfig: Path | None, observe: bool, output: str, server: str) -> 
 
     It changes nothing, and exits 1 if it finds a problem. A warning alone gives 0.
     """
-    import asyncio
-
-    from berth_cli.decision_table import print_json
-    from berth_cli.doctor.cluster import check_cluster
-    from berth_cli.doctor.running import check_berth
 
     statuses = set()
 
@@ -49,7 +48,6 @@ def doctor(kubeconfig: Path | None, observe: bool, output: str, server: str) -> 
 
 
 def _print_line(finding: Finding) -> None:
-    from berth_cli.decision_table import printable
 
     status = click.style(finding.status.ljust(_STATUS_WIDTH), fg=_COLOURS[finding.status])
     click.echo(f"{status}{finding.check:<{_CHECK_WIDTH}}{printable(finding.message)}")

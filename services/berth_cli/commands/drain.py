@@ -1,4 +1,4 @@
-"""`berth drain`."""
+"""Say where the pods of some nodes would go. Evicts nothing."""
 
 from datetime import datetime
 from pathlib import Path
@@ -9,16 +9,16 @@ from berth.errors import InputError
 from berth.model.config import Config
 from berth.questions.requests import DrainRequest
 from berth.whatif.answer import Drain
-from berth_cli.decision_table import print_json
 from berth_cli.options import EXIT_NO, option
+from berth_cli.options.past import what_if_options
+from berth_cli.output.text import print_json
+from berth_cli.output.what_if import print_drain
 from berth_cli.remote import Remote
-from berth_cli.what_if_options import what_if_options
-from berth_cli.what_if_report import print_drain
 
 _PODS_WORTH_A_WAIT = 2000
 
 
-@click.command(short_help="Say where the pods of some nodes would go. Evicts nothing.")
+@click.command()
 @click.argument("nodes", nargs=-1, metavar="[NODE]...")
 @option("-l", "--selector", metavar="LABELS", help="Also the nodes with these labels.")
 @what_if_options

@@ -1,4 +1,4 @@
-"""`berth export`."""
+"""Write a range of the history as one file."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,24 +11,20 @@ import click
 from berth.errors import InputError, UnavailableError
 from berth.past.export_reader import ExportReader
 from berth.past.source import Span
-from berth_cli.decision_filters import time_flag
-from berth_cli.decision_table import clock, print_json, printable
-from berth_cli.options import option, output_option, server_option
-from berth_cli.progress import with_progress
+from berth_cli.options import output_option, server_option
+from berth_cli.options.times import TIME_FORMS, time_option
+from berth_cli.output.progress import with_progress
+from berth_cli.output.table import time_cell
+from berth_cli.output.text import print_json, printable
 from berth_cli.remote import Remote
 
 _MEGABYTE = 10**6
 
 
-@click.command(short_help="Write a range of the history as one file.")
+@click.command()
 @click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
-@option(
-    "--since",
-    metavar="TIME",
-    callback=time_flag,
-    help="RFC 3339, a date (UTC), or how long ago (90m, 2d).  [default: the history's start]",
-)
-@option("--until", metavar="TIME", callback=time_flag, help="[default: now]")
+@time_option("--since", f"{TIME_FORMS}.  [default: the history's start]")
+@time_option("--until", "[default: now]")
 @output_option
 @server_option
 def export(
@@ -50,7 +46,7 @@ def export(
     if output == "json":
         print_json({"file": str(file), "bytes": size_bytes, "since": span[0], "until": span[1]})
     else:
-        between = f"from {clock(span.first)} to {clock(span.last)} UTC"
+        between = f"from {time_cell(span.first)} to {time_cell(span.last)} UTC"
         click.echo(printable(f"Wrote {file}: {size_bytes:,} bytes, {between}."))
 
 

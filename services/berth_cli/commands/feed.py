@@ -1,13 +1,14 @@
-"""`berth feed`."""
+"""Manage durable subscriptions to the decision feed."""
 
 import click
 
-from berth_cli.decision_table import Table, print_json
 from berth_cli.options import output_option, server_option
+from berth_cli.output.table import Table
+from berth_cli.output.text import print_json
 from berth_cli.remote import client_for
 
 
-@click.group(short_help="Manage durable subscriptions to the decision feed.")
+@click.group()
 def feed() -> None:
     """Manage durable subscriptions to the decision feed on NATS.
 

@@ -1,4 +1,4 @@
-"""`berth fit`."""
+"""Say whether a manifest fits, and how many more replicas would."""
 
 from datetime import datetime
 from pathlib import Path
@@ -12,16 +12,16 @@ from berth.files.sources import read_documents
 from berth.model.config import Config
 from berth.questions.requests import FileObject, FitRequest
 from berth.whatif.answer import Fit
-from berth_cli.decision_table import print_json
 from berth_cli.options import EXIT_NO
+from berth_cli.options.past import what_if_options
+from berth_cli.output.text import print_json
+from berth_cli.output.what_if import print_fit
 from berth_cli.remote import Remote
-from berth_cli.what_if_options import what_if_options
-from berth_cli.what_if_report import print_fit
 
 _PRIVATE = ("Secret", "ConfigMap")
 
 
-@click.command(short_help="Say whether a manifest fits, and how many more replicas would.")
+@click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @what_if_options
 def fit(

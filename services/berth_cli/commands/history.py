@@ -1,20 +1,19 @@
-"""`berth history`."""
+"""List stored decisions, newest first."""
 
 from itertools import islice
 from typing import Any
 
 import click
 
-from berth_cli.decision_filters import filter_options
-from berth_cli.decision_table import print_decisions
-from berth_cli.hints import tell_hints
 from berth_cli.options import option, output_option, server_option
-from berth_cli.remote import client_for
+from berth_cli.options.decisions import filter_options
+from berth_cli.output.decisions import print_decisions
+from berth_cli.remote import client_for, tell_hints
 
 _TABLE_ROWS = 50
 
 
-@click.command(short_help="List stored decisions, newest first.")
+@click.command()
 @filter_options
 @option(
     "--limit",

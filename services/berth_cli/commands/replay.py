@@ -1,4 +1,4 @@
-"""`berth replay`."""
+"""Recompute stored decisions, or try another configuration on them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,22 +10,18 @@ from berth.model.config import Config
 from berth.past.findings import Finding
 from berth.past.progress import Progress
 from berth.past.source import DecisionFilter
-from berth_cli.decision_filters import filter_options
-from berth_cli.notes import read_config_aloud
-from berth_cli.options import EXIT_NO, option, output_option, server_option
-from berth_cli.past_options import from_option, showing_progress
+from berth_cli.options import EXIT_NO, output_option, server_option
+from berth_cli.options.config import config_option, read_config_aloud
+from berth_cli.options.decisions import filter_options
+from berth_cli.options.past import from_option
+from berth_cli.output.progress import showing_progress
+from berth_cli.output.replay import print_findings
 from berth_cli.remote import Remote
-from berth_cli.replay_report import print_findings
 
 
-@click.command(short_help="Recompute stored decisions, or try another configuration on them.")
+@click.command()
 @filter_options
-@option(
-    "--config",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Judge each decision under this configuration instead.",
-)
+@config_option("Judge each decision under this configuration instead.")
 @from_option
 @output_option
 @server_option

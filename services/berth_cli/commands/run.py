@@ -1,4 +1,4 @@
-"""`berth run`."""
+"""Run one service, as Compose and Helm start it."""
 
 import click
 
@@ -9,7 +9,6 @@ from berth_cli.discovery import PackageGroup
 @click.group(
     cls=PackageGroup,
     package=services,
-    short_help="Run one service, as Compose and Helm start it.",
     subcommand_metavar="SERVICE [FLAGS]",
 )
 def run() -> None:

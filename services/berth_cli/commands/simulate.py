@@ -1,4 +1,4 @@
-"""`berth simulate`."""
+"""Place the pending pods in some files, with no cluster."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -6,19 +6,25 @@ from pathlib import Path
 
 import click
 
-from berth_cli.decision_filters import time_flag
-from berth_cli.decision_table import print_decisions
-from berth_cli.notes import tell
+from berth.config import read_config
+from berth.engine.engine import CANDIDATES_KEPT
+from berth.explain.words import counted, listed
+from berth.files.documents import Document
+from berth.files.sources import read_documents
+from berth.manifests import read_manifests
+from berth_cli.offline.simulation import Simulation
 from berth_cli.options import EXIT_NO, option, output_option
-from berth_cli.progress import with_progress
-from berth_cli.score_table import print_scores
+from berth_cli.options.config import config_option
+from berth_cli.options.times import time_option
+from berth_cli.output.decisions import print_decisions
+from berth_cli.output.progress import with_progress
+from berth_cli.output.scores import print_scores
+from berth_cli.output.text import tell
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@option(
-    "--config", type=click.Path(path_type=Path), metavar="FILE", help="A scheduler configuration."
-)
+@config_option("A scheduler configuration.")
 @option("--each", is_flag=True, help="Judge each pod alone: none takes room from another.")
 @option(
     "--top",
@@ -31,11 +37,8 @@ from berth_cli.score_table import print_scores
     is_flag=True,
     help="Send the pods and nodes to the configuration's extenders. None is asked to bind.",
 )
-@option(
-    "--now",
-    metavar="TIME",
-    callback=time_flag,
-    help="The time at which to judge usage reports.  [default: that of the newest one]",
+@time_option(
+    "--now", "The time at which to judge usage reports.  [default: that of the newest one]"
 )
 @output_option
 def simulate(
@@ -58,20 +61,12 @@ def simulate(
       berth simulate examples/cluster.yaml examples/shop.yaml
       kubectl get nodes,pods -A -o yaml | berth simulate - new-app.yaml --top 3
     """
-    # Imported here, so that `berth --help` does not wait for NumPy.
-    from berth.config import read_config
-    from berth.engine.engine import CANDIDATES_KEPT
-    from berth.explain.words import listed
-    from berth.files.documents import Document
-    from berth.files.sources import read_documents
-    from berth.manifests import read_manifests
-    from berth_cli.simulation import Simulation
 
     loaded = read_config(config)
     documents: Iterable[Document] = with_progress(read_documents(files), "objects read")
     ask = None
     if call_extenders and loaded.config.extenders:
-        from berth_cli.simulated_extenders import calling_extenders
+        from berth_cli.offline.extenders import calling_extenders
 
         documents = list(documents)
         ask = click.get_current_context().with_resource(calling_extenders(config, documents))
@@ -108,6 +103,5 @@ def simulate(
 
 
 def _summary(placed: int, total: int, node_count: int, each: bool) -> str:
-    pods = f"{placed:,} of {total:,} pending pod{'s' * (total != 1)}"
-    nodes = f"{node_count:,} node{'s' * (node_count != 1)}"
+    pods, nodes = f"{placed:,} of {counted(total, 'pending pod')}", counted(node_count, "node")
     return f"{pods} fit{'s' * (total == 1)} on {nodes}{', each judged alone' if each else ''}."

@@ -1,4 +1,4 @@
-"""`berth snapshot`."""
+"""Print the cluster as it was, as Kubernetes objects."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -8,16 +8,17 @@ from typing import Any
 import click
 import yaml
 
-from berth_cli.decision_table import Table, print_json
 from berth_cli.options import option, server_option
-from berth_cli.past_options import at_option, from_option
-from berth_cli.progress import with_progress
+from berth_cli.options.past import at_option, from_option
+from berth_cli.output.progress import with_progress
+from berth_cli.output.table import Table
+from berth_cli.output.text import print_json
 from berth_cli.remote import Remote
 
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
-@click.command(short_help="Print the cluster as it was, as Kubernetes objects.")
+@click.command()
 @at_option
 @from_option
 @option(

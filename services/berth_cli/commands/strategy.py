@@ -1,4 +1,4 @@
-"""`berth strategy`."""
+"""Choose the processes that Gthulhu favours."""
 
 import asyncio
 import sys
@@ -9,18 +9,17 @@ from typing import Any
 import click
 import msgspec
 
-from berth.client.transport import Transport
 from berth.errors import InputError
 from berth.files.text import decode, read_text
 from berth.model.strategy import ConfigMap, Strategy
-from berth_cli.decision_filters import time_flag
-from berth_cli.notes import tell
 from berth_cli.options import EXIT_NO, option, output_option, server_option
+from berth_cli.options.times import TIME_FORMS, time_option
+from berth_cli.output.text import tell
 from berth_cli.remote import Remote
 from berth_cli.run.common import PATH, kubeconfig_option
 
 
-@click.group(short_help="Choose the processes that Gthulhu favours.")
+@click.group()
 def strategy() -> None:
     """Choose the processes that Gthulhu, a sched_ext CPU scheduler, favours.
 
@@ -39,8 +38,8 @@ def apply(file: str, replace: bool, output: str, kubeconfig: Path | None) -> Non
 
     FILE is YAML or JSON; - is standard input. If any strategy in it is invalid, nothing changes.
     """
-    from berth_cli.cluster_strategies import edit, merged, valid
-    from berth_cli.strategy_report import print_changes
+    from berth_cli.output.strategies import print_changes
+    from berth_cli.strategies.cluster import edit, merged, valid
 
     given = _read(file)
 
@@ -53,12 +52,7 @@ def apply(file: str, replace: bool, output: str, kubeconfig: Path | None) -> Non
 
 
 @strategy.command("list")
-@option(
-    "--at",
-    metavar="TIME",
-    callback=time_flag,
-    help="Ask Berth's history, not Kubernetes: RFC 3339, a date (UTC), or how long ago (90m, 2d).",
-)
+@time_option("--at", f"Ask Berth's history, not Kubernetes: {TIME_FORMS}.")
 @output_option
 @kubeconfig_option
 @server_option
@@ -67,8 +61,8 @@ def list_strategies(at: datetime | None, output: str, kubeconfig: Path | None, s
 
     Where two match one process, the later wins.
     """
-    from berth_cli.cluster_strategies import fetch, valid
-    from berth_cli.strategy_report import print_strategies
+    from berth_cli.output.strategies import print_strategies
+    from berth_cli.strategies.cluster import fetch, valid
 
     print_strategies(_held_at(server, at) if at else valid(asyncio.run(fetch(kubeconfig))), output)
 
@@ -79,8 +73,8 @@ def list_strategies(at: datetime | None, output: str, kubeconfig: Path | None, s
 @kubeconfig_option
 def delete(names: tuple[str, ...], output: str, kubeconfig: Path | None) -> None:
     """Delete strategies. If any name is unknown, nothing changes."""
-    from berth_cli.cluster_strategies import edit, valid, without
-    from berth_cli.strategy_report import print_changes
+    from berth_cli.output.strategies import print_changes
+    from berth_cli.strategies.cluster import edit, valid, without
 
     before = asyncio.run(edit(kubeconfig, lambda held: without(valid(held), names))).strategies
     print_changes([each for each in before if each.name in names], (), output)
@@ -99,14 +93,13 @@ def show(agent: str, public_key: Path | None, output: str) -> None:
 
     The exit status is 1 if none does.
     """
-    from berth_cli.strategy_report import print_matches
-    from berth_strategy_agent.matches import MATCHES_PATH, Matches
+    from berth_cli.output.strategies import print_matches
+    from berth_cli.strategies.agent import fetch_matches
 
-    token = _token(agent, _public_key(public_key))
-    matches = Transport(agent, token=token).ask("GET", MATCHES_PATH, Matches)
+    matches = fetch_matches(agent, public_key)
     print_matches(matches, output)
     if not any(matched.processes for matched in matches.strategies):
-        sys.exit(EXIT_NO)
+        click.get_current_context().exit(EXIT_NO)
 
 
 def _read(file: str) -> tuple[Strategy, ...]:
@@ -131,30 +124,3 @@ def _held_at(server: str, at: datetime) -> tuple[Strategy, ...]:
                 tell([f"the ConfigMap was invalid then, so the last good one held: {fault}"])
             return read_config_map(msgspec.convert(item, WireConfigMap)).strategies
     return ()
-
-
-def _token(agent: str, public_key: str) -> str:
-    from berth_strategy_agent.tokens import TOKEN_PATH, Issued
-
-    # Given no token, it would send BERTH_TOKEN, which is for the api alone.
-    transport = Transport(agent, token="none")
-    asked = msgspec.json.encode({"public_key": public_key})
-    try:
-        with transport.open("POST", TOKEN_PATH, {}, body=asked) as reply:
-            return msgspec.json.decode(reply.read(), type=Issued).token
-    except InputError as error:
-        cause = str(error).partition(";")[0]  # What follows is advice on the api's tokens.
-        raise InputError(f"{cause}; check --agent and --public-key") from error
-
-
-def _public_key(path: Path | None) -> str:
-    from berth_strategy_agent.state import default_folder
-    from berth_strategy_agent.tokens import PUBLIC_KEY_FILE
-
-    try:
-        text = read_text(path or default_folder() / PUBLIC_KEY_FILE)
-    except InputError as error:
-        raise InputError(f"{error}. --public-key names the agent's {PUBLIC_KEY_FILE}") from error
-    if "PRIVATE KEY" in text:
-        raise InputError(f"{path}: this is a private key; give the agent's {PUBLIC_KEY_FILE}")
-    return text

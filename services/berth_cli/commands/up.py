@@ -1,18 +1,18 @@
-"""`berth up`."""
+"""Run all of Berth on this machine."""
 
 from pathlib import Path
 
 import click
 
 from berth.errors import InputError
-from berth_cli.notes import tell
 from berth_cli.options import observe_option, option, tsc_labels_option
+from berth_cli.output.text import tell
 
 _PATH = click.Path(path_type=Path)
 _PORT = click.IntRange(1, 65535)
 
 
-@click.command(short_help="Run all of Berth on this machine.")
+@click.command()
 @option("--demo", is_flag=True, help="Also run a demo cluster, with simulated kubelets.")
 @option(
     "--kubeconfig",

@@ -1,17 +1,17 @@
-"""`berth watch`."""
+"""Follow decisions as they are made."""
 
 from typing import Any
 
 import click
 
 from berth.client import Decision
-from berth_cli.decision_filters import filter_options
-from berth_cli.decision_table import print_events
 from berth_cli.options import option, output_option, server_option
+from berth_cli.options.decisions import filter_options
+from berth_cli.output.decisions import print_events
 from berth_cli.remote import client_for
 
 
-@click.command(short_help="Follow decisions as they are made.")
+@click.command()
 @filter_options
 @option(
     "--binds/--no-binds",

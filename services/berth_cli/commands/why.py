@@ -1,18 +1,18 @@
-"""`berth why`."""
+"""Say why a pod waits, or why it went to its node."""
 
 from pathlib import Path
 
 import click
 
 from berth.explain.answer import Explanation
-from berth_cli.decision_table import print_json
 from berth_cli.options import option, output_option, server_option
-from berth_cli.past_options import from_option
+from berth_cli.options.past import from_option
+from berth_cli.output.text import print_json
+from berth_cli.output.why import print_explanation
 from berth_cli.remote import Remote
-from berth_cli.why_report import print_explanation
 
 
-@click.command(short_help="Say why a pod waits, or why it went to its node.")
+@click.command()
 @click.argument("pod", metavar="[NS/]POD")
 @option("-n", "--namespace", metavar="NAME", help="Needed only if several have that name.")
 @option("--node", metavar="NAME", help="Also give this node's verdict, in full.")

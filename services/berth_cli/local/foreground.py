@@ -13,11 +13,12 @@ import click
 
 from berth.client import Client, Decision
 from berth.errors import UnavailableError
-from berth_cli.decision_table import print_events, printable
 from berth_cli.local.config_news import ConfigNews
 from berth_cli.local.supervisor import Supervisor
 from berth_cli.local.system import System
 from berth_cli.local.welcome import welcome
+from berth_cli.output.decisions import print_events
+from berth_cli.output.text import printable
 
 _RETRY_S = 1
 

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from berth_cli.options import observe_option, option, tsc_labels_option
+from berth_cli.options.scan import scan_interval_option, scan_options, take_scan_settings
 from berth_cli.run.common import kubeconfig_option, listen_options, log_options, start
-from berth_cli.scan_options import scan_interval_option, scan_options, take_scan_settings
 
 
 @click.command("topology-updater")

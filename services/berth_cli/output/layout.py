@@ -1,4 +1,4 @@
-"""An answer as paragraphs and indented tables. No control character reaches the terminal."""
+"""An answer as paragraphs and indented tables."""
 
 import shutil
 import sys
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from berth.explain.answer import NodeVerdict
-from berth_cli.decision_table import printable
+from berth_cli.output.text import printable
 
 _TEXT_WIDTH_MAX = 100
 _CELL_LENGTH_MAX = 400

@@ -9,8 +9,10 @@ import click
 import msgspec
 
 from berth.errors import UnavailableError
+from berth.explain.words import counted
 from berth.past.findings import Change, Difference, Effect, Finding, Summary, Unwatched
-from berth_cli.decision_table import TIME_HEADER, Table, clock, print_json, printable
+from berth_cli.output.table import TIME_HEADER, Table, time_cell
+from berth_cli.output.text import print_json, printable
 
 _ROWS_MAX = 50
 _STRETCHES_MAX = 10
@@ -58,7 +60,7 @@ def _print_rows(rows: list[Change | Difference]) -> None:
 
 def _change_cells(change: Change) -> tuple[str, ...]:
     named = (name or "-" for name in (change.recorded_node, change.node, change.plugin))
-    return clock(change.time), str(change.pod), change.effect, *named, change.why
+    return time_cell(change.time), str(change.pod), change.effect, *named, change.why
 
 
 def _difference_cells(difference: Difference) -> tuple[str, ...]:
@@ -68,7 +70,7 @@ def _difference_cells(difference: Difference) -> tuple[str, ...]:
     ]
     if more := len(difference.mismatches) - len(shown):
         shown.append(f"{more} more")
-    return clock(difference.time), str(difference.pod), "; ".join(shown)
+    return time_cell(difference.time), str(difference.pod), "; ".join(shown)
 
 
 def _value(value: object) -> str:
@@ -93,18 +95,18 @@ def _notes(summary: Summary, stretches: list[Unwatched]) -> Iterator[str]:
         yield f"there are {len(stretches):,} such stretches; -o json lists all"
     for version, count in summary.other_engine_versions.items():
         yield (
-            f"engine version {version} made {_decisions(count)} and this is version "
+            f"engine version {version} made {counted(count, 'decision')} and this is version "
             f"{summary.engine_version}, so they may differ"
         )
     if summary.not_replayed:
-        left_out = _decisions(summary.not_replayed)
+        left_out = counted(summary.not_replayed, "decision")
         yield f"{left_out} could not be replayed, because facts are missing from the history"
     yield from summary.notes
 
 
 def _verdict(summary: Summary, config: Path | None, plugins: Counter[str]) -> Iterator[str]:
-    between = f"from {clock(summary.since)} to {clock(summary.until)} UTC"
-    replayed = f"{_decisions(summary.replayed)} {between}"
+    between = f"from {time_cell(summary.since)} to {time_cell(summary.until)} UTC"
+    replayed = f"{counted(summary.replayed, 'decision')} {between}"
     if not summary.replayed:
         yield f"No decisions match {between}."
     elif config is None:
@@ -122,11 +124,7 @@ def _verdict(summary: Summary, config: Path | None, plugins: Counter[str]) -> It
 
 
 def _when(time: datetime | None, otherwise: str) -> str:
-    return clock(time) if time else otherwise
-
-
-def _decisions(count: int) -> str:
-    return f"{count:,} decision{'s' * (count != 1)}"
+    return time_cell(time) if time else otherwise
 
 
 def _tell(lines: Iterable[str]) -> None:

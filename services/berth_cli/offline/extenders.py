@@ -21,9 +21,8 @@ from berth.manifests.notes import Notes
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, Resources
-from berth_cli.simulation import Ask
-
-_PARENT_KINDS = {"ReplicaSet": "Deployment", "Job": "CronJob"}
+from berth.past.workloads import Workload
+from berth_cli.offline.simulation import Ask
 
 
 @contextmanager
@@ -80,9 +79,11 @@ class _Rebuilt:
             return own.content
         if pod.controller is None:
             return {}
-        kind, name = pod.controller.kind, pod.controller.name
-        parent = (_PARENT_KINDS.get(kind, ""), pod.namespace, name.rpartition("-")[0])
-        owner = self._manifests.get((kind, pod.namespace, name)) or self._manifests.get(parent)
+        controller = Workload(pod.controller.kind, pod.controller.name)
+        keys = [
+            (kind, pod.namespace, name) for kind, name in (controller, controller.likely_parent())
+        ]
+        owner = next(filter(None, map(self._manifests.get, keys)), None)
         content = owner.content if owner else {}
         return dig(dig(content, "spec", "jobTemplate") or content, "spec", "template") or {}
 

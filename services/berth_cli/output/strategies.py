@@ -6,8 +6,8 @@ import click
 import msgspec
 
 from berth.model.strategy import Strategy
-from berth_cli.decision_table import Table, print_json
-from berth_cli.notes import tell
+from berth_cli.output.table import Table
+from berth_cli.output.text import print_json, tell
 from berth_strategy_agent.matches import Matched, Matches
 
 _UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "us"), (1, "ns"))

@@ -2,7 +2,7 @@
 
 from berth.explain.words import clock, counted, gigahertz, listed
 from berth.whatif.answer import Vms, VmVerdict
-from berth_cli.layout import print_answer, print_section
+from berth_cli.output.layout import print_answer, print_section
 
 _HEADER = ["VM", "NODE", "FIXED FREQUENCY", "HINT", "BEST HINT", "CAN MIGRATE TO"]
 _TARGETS_SHOWN = 3

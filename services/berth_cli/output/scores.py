@@ -3,7 +3,8 @@
 import click
 
 from berth.model.decision import Decision
-from berth_cli.decision_table import Table, printable
+from berth_cli.output.table import Table
+from berth_cli.output.text import printable
 
 _SHORT_NAMES = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
 

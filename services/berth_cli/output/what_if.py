@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from berth.explain.words import clock, counted, listed
 from berth.whatif.answer import Drain, Fit, Move, Obstacle, WorkloadFit
-from berth_cli.layout import print_answer, print_notes, print_section
+from berth_cli.output.layout import print_answer, print_notes, print_section
 
 _MOVES_SHOWN = 25
 _STRANDED_SHOWN = 10

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from berth.client.report import Report
 from berth.explain.words import counted
-from berth_cli.decision_table import Table
+from berth_cli.output.table import Table
 
 _VERDICTS = {
     "first_or_tied": "ranks first or tied",

@@ -1,0 +1,1 @@
+"""The engine, run on users' files with no cluster."""
