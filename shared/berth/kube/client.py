@@ -1,6 +1,7 @@
 """Requests to the API server over kept-alive connections, with credentials kept fresh."""
 
 import asyncio
+import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +13,7 @@ import msgspec
 from yarl import URL
 
 from berth.errors import InputError, UnavailableError
+from berth.kube.connections import CONNECT_SECONDS, IDLE_SECONDS, REPLY_SECONDS, Connections
 from berth.kube.credentials import Credentials, CredentialSource
 
 JSON = "application/json"
@@ -20,7 +22,7 @@ STRATEGIC_MERGE_PATCH = "application/strategic-merge-patch+json"
 _CREDENTIALS_MAX_AGE_SECONDS = 30
 _REFUSED_CREDENTIALS_MIN_AGE_SECONDS = 1
 _RETRY_AFTER_MAX_SECONDS = 60
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=65, sock_connect=5)
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=REPLY_SECONDS, sock_connect=CONNECT_SECONDS)
 
 
 class Status(msgspec.Struct):
@@ -60,22 +62,23 @@ class KubeClient:
         self._loaded_at = 0.0
         self._refused = False
         self._loading = asyncio.Lock()
+        self._writers: Connections | None = None
 
     async def __aenter__(self) -> Self:
         """A missing or malformed kubeconfig is an InputError here, before anything is tried."""
         with suppress(UnavailableError):
             await self._current_credentials()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compression costs both sides more time than it saves inside a cluster.
             skip_auto_headers=["Accept-Encoding"],
-            headers={"User-Agent": "berth", "Accept": JSON},
             read_bufsize=2**20,
         )
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._close_writers()
         await self._session.close()
 
     async def check(self) -> None:
@@ -98,8 +101,20 @@ class KubeClient:
         content_type: str = JSON,
     ) -> Reply:
         """Send `body` as JSON. The caller judges the status."""
-        async with self.open(method, path, body, params, content_type) as response:
-            return await read_reply(response)
+        credentials = await self._current_credentials()
+        if method == "GET" or params or credentials.proxy:
+            async with self.open(method, path, body, params, content_type) as response:
+                return await read_reply(response)
+        encoded = b"" if body is None else msgspec.json.encode(body)
+        try:
+            self._writers = self._writers or Connections(credentials, _headers(credentials))
+            status, answer, retry_after = await self._writers.request(
+                method, path, encoded, content_type
+            )
+        except OSError as error:
+            raise self._unreachable(error) from error
+        self._check_accepted(status, credentials)
+        return Reply(status, answer, _seconds(retry_after))
 
     @asynccontextmanager
     async def open(
@@ -112,35 +127,43 @@ class KubeClient:
         timeout: aiohttp.ClientTimeout = _REQUEST_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         credentials = await self._current_credentials()
-        headers = {"Content-Type": content_type}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
         try:
             async with self._session.request(
                 method,
                 URL(credentials.server + path, encoded=True),
                 params=params,
                 data=None if body is None else msgspec.json.encode(body),
-                headers=headers,
+                headers=_headers(credentials) | {"Content-Type": content_type},
                 ssl=credentials.tls,
                 server_hostname=credentials.server_name,
                 proxy=credentials.proxy,
                 timeout=timeout,
                 allow_redirects=False,
             ) as response:
-                if response.status == 401:
-                    self._refused = self._refused or credentials is self._credentials
-                    raise UnavailableError(
-                        f"{self._where} refused the credentials from {self._source.name}"
-                    )
+                self._check_accepted(response.status, credentials)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise UnavailableError(f"cannot reach {self._where}: {_cause(error)}") from error
+            raise self._unreachable(error) from error
 
     def refusal(self, request: str, reply: Reply) -> UnavailableError:
         return UnavailableError(
             f"{self._where} answered {request} with {reply.status}: {reply.message}"
         )
+
+    def _unreachable(self, error: Exception) -> UnavailableError:
+        return UnavailableError(f"cannot reach {self._where}: {_cause(error)}")
+
+    def _check_accepted(self, status: int, credentials: Credentials) -> None:
+        if status == 401:
+            self._refused = self._refused or credentials == self._credentials
+            raise UnavailableError(
+                f"{self._where} refused the credentials from {self._source.name}"
+            )
+
+    def _close_writers(self) -> None:
+        if self._writers:
+            self._writers.close()
+        self._writers = None
 
     @property
     def _where(self) -> str:
@@ -160,28 +183,44 @@ class KubeClient:
             if fresh := self._fresh_credentials():
                 return fresh
             try:
-                self._credentials = await asyncio.to_thread(self._source.load, anew=self._refused)
+                loaded = await asyncio.to_thread(self._source.load, anew=self._refused)
             except InputError as error:
                 if self._credentials is None:
                     raise
                 # It was good once, so it is probably being rewritten.
                 raise UnavailableError(str(error)) from error
-            self._loaded_at, self._refused = time.monotonic(), False
-            return self._credentials
+            if loaded != self._credentials:
+                self._close_writers()
+            self._credentials, self._loaded_at, self._refused = loaded, time.monotonic(), False
+            return loaded
 
 
 async def read_reply(response: aiohttp.ClientResponse) -> Reply:
     retry_after = response.headers.get("Retry-After", "")
-    seconds = min(int(retry_after), _RETRY_AFTER_MAX_SECONDS) if retry_after.isdecimal() else 0
-    return Reply(response.status, await response.read(), seconds)
+    return Reply(response.status, await response.read(), _seconds(retry_after))
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted ({error.certificate_error})"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        refused = isinstance(error.os_error, ConnectionRefusedError)
-        return "connection refused" if refused else error.os_error.strerror or str(error.os_error)
+def _headers(credentials: Credentials) -> dict[str, str]:
+    proof = {"Authorization": credentials.authorization} if credentials.authorization else {}
+    return {"User-Agent": "berth", "Accept": JSON, **proof}
+
+
+def _seconds(retry_after: str) -> int:
+    return min(int(retry_after), _RETRY_AFTER_MAX_SECONDS) if retry_after.isdecimal() else 0
+
+
+def _cause(error: BaseException) -> str:
+    match error:
+        case TimeoutError():
+            return "timed out"
+        case aiohttp.ClientConnectorCertificateError():
+            return _cause(error.certificate_error)
+        case aiohttp.ClientConnectorError():
+            return _cause(error.os_error)
+        case ssl.SSLCertVerificationError():
+            return f"its certificate is not trusted ({error})"
+        case ConnectionRefusedError():
+            return "connection refused"
+        case OSError(strerror=str(words)):
+            return words
     return str(error) or type(error).__name__

@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kubernetes import config
-from kubernetes.client import Configuration
-
 from berth.errors import InputError, UnavailableError
 
 
@@ -62,6 +59,10 @@ class CredentialSource:
         )
 
     def _read(self) -> Any:
+        # Slow to import, and some services never need the cluster.
+        from kubernetes import config
+        from kubernetes.client import Configuration
+
         configuration = Configuration()
         if self._paths is None:
             config.load_incluster_config(configuration)

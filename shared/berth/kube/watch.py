@@ -2,8 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import NamedTuple
 
 import aiohttp
@@ -99,19 +100,17 @@ class Follower:
                 await backoff.pause(self._retry_after_seconds)
 
     async def _list(self) -> AsyncGenerator[list[Notice]]:
-        params = {"limit": str(PAGE_SIZE), **self._selection}
         yield [ListStarted()]
-        while True:
-            reply = await self._client.request("GET", self._path, params=params)
-            self._check(reply)
-            page = msgspec.json.decode(reply.body, type=_Page)
+        async for page in _pages(self._get, self._selection):
             self._health.clear(self._path)
             yield [Seen(item) for item in page.items or ()]
-            if not page.metadata.next_page:
-                self._version = page.metadata.resource_version
-                yield [ListEnded()]
-                return
-            params["continue"] = page.metadata.next_page
+        self._version = page.metadata.resource_version
+        yield [ListEnded()]
+
+    async def _get(self, params: Mapping[str, str]) -> bytes:
+        reply = await self._client.request("GET", self._path, params=params)
+        self._check(reply)
+        return reply.body
 
     async def _watch(self, version: str) -> AsyncGenerator[list[Notice]]:
         params = {
@@ -189,6 +188,27 @@ class OptionalFollower:
             except UnavailableError as error:
                 self._health.wait_for(self._paths[0], str(error))
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+
+
+async def list_once(
+    client: KubeClient, path: str, query: Mapping[str, str] | None = None
+) -> AsyncIterator[Raw]:
+    """A collection's items, for a caller that does not follow it."""
+    async for page in _pages(partial(client.get, path), query or {}):
+        for item in page.items or ():
+            yield item
+
+
+async def _pages(
+    get: Callable[[Mapping[str, str]], Awaitable[bytes]], query: Mapping[str, str]
+) -> AsyncGenerator[_Page]:
+    params = {"limit": str(PAGE_SIZE), **query}
+    while True:
+        page = msgspec.json.decode(await get(params), type=_Page)
+        yield page
+        if not page.metadata.next_page:
+            return
+        params["continue"] = page.metadata.next_page
 
 
 async def served_path(client: KubeClient, paths: Sequence[str]) -> str | None:
