@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NoReturn
@@ -18,18 +19,21 @@ from berth.kube.client import KubeClient
 from berth.model.decision import Decision
 from berth.runtime.health import Health
 from berth.runtime.retry import together
-from berth_binder import announcer
-from berth_binder.announcer import Announcer, Notice, notice_of, notice_to_victim
 from berth_binder.bindings import Bindings, finished, is_on_its_node
 from berth_binder.closures import Closures
 from berth_binder.conditions import mark_unscheduled
 from berth_binder.evictions import evict
+from berth_binder.giving_way import GivingWay
 from berth_binder.lanes import Lanes
+from berth_binder.notices import Notice, announce, notice_of, notice_to_victim
 from berth_binder.outcomes import report_bind
 from berth_binder.sender import Sender
 from berth_binder.volumes import Volumes
 
-_CONDITION_CONCURRENCY = 8
+_CONDITION_CONCURRENCY = 32
+# A pod whose writes keep failing must not hold up the conditions of the others.
+_CONDITION_PATIENCE_SECONDS = 2
+_EVENT_CONCURRENCY = 64
 # A retry with the same result is no new decision, yet its Event must not expire while it waits.
 _REMINDER_INTERVAL = timedelta(minutes=25)
 
@@ -47,17 +51,24 @@ class Binder:
         self._bindings = bindings
         self._volumes = Volumes(client, health, ledger, bindings.gate)
         self._conditions = Sender(client, health, _CONDITION_CONCURRENCY, bindings.gate)
-        self._announcer = Announcer(
-            Sender(client, health, announcer.CONCURRENCY), lambda: bindings.sender.saturated
-        )
+        self._events = Sender(client, health, _EVENT_CONCURRENCY)
+        self._late_conditions = GivingWay(_CONDITION_CONCURRENCY // 2, self._binds_are_waiting)
+        self._late_events = GivingWay(_EVENT_CONCURRENCY, self._binds_are_waiting)
 
     async def run(self, batches: AsyncIterator[Batch]) -> NoReturn:
         for entry in self._ledger.open.values():
             # The last binder may have sent it, so it cannot be withdrawn.
             self._start(entry, objection=lambda: None)
         await together(
-            self._lanes.run(), self._announcer.run(), self._follow(batches), self._remind()
+            self._lanes.run(),
+            self._late_conditions.run(),
+            self._late_events.run(),
+            self._follow(batches),
+            self._remind(),
         )
+
+    def _binds_are_waiting(self) -> bool:
+        return self._bindings.sender.saturated
 
     async def _follow(self, batches: AsyncIterator[Batch]) -> None:
         async for batch in batches:
@@ -78,16 +89,45 @@ class Binder:
         if decision.node and result is None:
             began = time.time_ns()
             result = await self._bind(decision, objection)
-            self._outbox.put(result)
+            self._outbox.put(result, urgent=result.result == "failed")
             report_bind(decision, self._ledger.pods.get(decision.pod.uid), result, began)
         failure = _failure(decision, result)
         notices = [notice_of(decision, failure)]
-        if failure is not None and (pod := self._ledger.pods.get(decision.pod.uid)):
-            is_latest = partial(self._is_latest, decision)
+        if failure is None:
+            self._announce(decision, notices)
+        elif decision.nominated or decision.victims:
+            await self._mark_unscheduled(decision, failure)
+            self._announce(decision, notices + await self._evict_victims(decision))
+        else:
+            self._late_conditions.add(partial(self._report_failure, decision, failure))
+
+    async def _report_failure(self, decision: Decision, failure: str) -> None:
+        done = asyncio.Event()
+
+        async def report() -> None:
+            await self._mark_unscheduled(decision, failure)
+            self._announce(decision, [notice_of(decision, failure)])
+            done.set()
+
+        # In the pod's lane, or the condition could land after a later decision's Binding.
+        self._lanes.add(decision.pod.uid, report)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CONDITION_PATIENCE_SECONDS):
+                await done.wait()
+
+    async def _mark_unscheduled(self, decision: Decision, failure: str) -> None:
+        is_latest = partial(self._is_latest, decision)
+        if is_latest():
+            pod = self._ledger.pods[decision.pod.uid]
             await mark_unscheduled(self._conditions, decision, pod, failure, is_latest)
-        if decision.victims:
-            notices += await self._evict_victims(decision)
-        self._announcer.announce(notices, partial(self._outbox.put, Announced(decision.id)))
+
+    def _announce(self, decision: Decision, notices: list[Notice]) -> None:
+        async def write() -> None:
+            for notice in notices:
+                await announce(self._events, notice)
+            self._outbox.put(Announced(decision.id), urgent=False)
+
+        self._late_events.add(write)
 
     async def _bind(self, decision: Decision, objection: Callable[[], str | None]) -> BindFinished:
         if decision.volumes:
@@ -122,7 +162,8 @@ class Binder:
                 if old and decision.node is None and self._is_latest(decision):
                     notice = notice_of(decision, decision.message)
                     key = f"{notice.key}-{int(now.timestamp()) // _REMINDER_INTERVAL.seconds}"
-                    self._announcer.announce([notice._replace(key=key, time=now)], lambda: None)
+                    reminder = notice._replace(key=key, time=now)
+                    self._late_events.add(partial(announce, self._events, reminder))
             await asyncio.sleep(_REMINDER_INTERVAL.seconds)
 
 

@@ -14,7 +14,7 @@ from berth.objects.meta import Wire
 from berth.runtime.health import Health
 from berth_binder.sender import Gate, Sender
 
-_CONCURRENCY = 32
+_CONCURRENCY = 64
 
 
 class _Uid(Wire):

@@ -1,6 +1,8 @@
 """Writes to the API server, a bounded number at a time, repeated until the answer is definite."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable
 
 from berth.errors import UnavailableError
@@ -10,6 +12,8 @@ from berth.runtime.retry import Backoff
 
 _TOPIC = "kubernetes"
 _NOT_FOUND = 404
+# Work comes in batches, so a burst has short lulls.
+_LULL_SECONDS = 0.25
 
 
 Gate = Callable[[], Awaitable[None]]
@@ -24,10 +28,11 @@ class Sender:
         self._client = client
         self._health = health
         self._slots = asyncio.Semaphore(concurrency)
+        self._was_full_at = -math.inf
 
     @property
     def saturated(self) -> bool:
-        return self._slots.locked()
+        return self._slots.locked() or time.monotonic() - self._was_full_at < _LULL_SECONDS
 
     async def send(
         self,
@@ -48,6 +53,8 @@ class Sender:
                 if not wanted(tried):
                     return None
                 reply = await self._try(method, path, body, content_type)
+                if self._slots.locked():
+                    self._was_full_at = time.monotonic()
             if reply and reply.definite:
                 return reply
             tried = True

@@ -25,6 +25,8 @@ from berth_scheduling_core.standby import Standby
 
 # Facts, the lease and the probes get their turn between slices of deciding.
 _SLICE_SECONDS = 0.01
+# With this many the binder is busy for longer than a decision that is not urgent may wait.
+_UNBOUND_ENOUGH = 500
 _TICK_SECONDS = 1
 _TICKS_BETWEEN_USAGE_WAKES = 10
 _HELD_BYTES_MAX = 64 * 2**20
@@ -193,7 +195,12 @@ class Leader:
         if self._order.as_of > self._logged_as_of:
             self._write(Advanced(self._order.as_of))
 
+    def _is_awaited(self, event: Advanced | Configured | Decided) -> bool:
+        """Whether the binder could act on it at once."""
+        has_work = isinstance(event, Decided) and event.decision.outcome != "observed"
+        return has_work and self._ledger.unbound_count < _UNBOUND_ENOUGH
+
     def _write(self, event: Advanced | Configured | Decided) -> None:
-        self._outbox.put(event)
+        self._outbox.put(event, urgent=self._is_awaited(event))
         self._logged_as_of = event.as_of
         self._debt.events += 1

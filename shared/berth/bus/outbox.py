@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from berth.bus.appender import Appender
@@ -10,7 +11,8 @@ from berth.events.types import Checkpoint, Event
 BATCH_EVENTS_MAX = 1000
 _WAITING_EVENTS_MAX = 5 * BATCH_EVENTS_MAX
 # Every reader pays for each message. The first event after a quiet spell still leaves at once.
-_BATCH_INTERVAL_SECONDS = 0.01
+_URGENT_INTERVAL_SECONDS = 0.01
+_INTERVAL_SECONDS = 0.1
 
 
 class _WaitingCheckpoint(NamedTuple):
@@ -24,13 +26,15 @@ class Outbox:
         self._waiting: deque[Event | _WaitingCheckpoint] = deque()
         self._put_count = self._appended_count = 0
         self._has_work = asyncio.Event()
+        self._is_urgent = asyncio.Event()
         self._appended = asyncio.Condition()
 
-    def put(self, event: Event) -> None:
-        self._enqueue(event)
+    def put(self, event: Event, *, urgent: bool = True) -> None:
+        """An event that no pod waits for is not `urgent`, and may wait longer for company."""
+        self._enqueue(event, urgent=urgent)
 
     def put_checkpoint(self, checkpoint: Checkpoint, resume: int) -> None:
-        self._enqueue(_WaitingCheckpoint(checkpoint, resume))
+        self._enqueue(_WaitingCheckpoint(checkpoint, resume), urgent=True)
 
     @property
     def full(self) -> bool:
@@ -46,6 +50,8 @@ class Outbox:
     async def run(self) -> NoReturn:
         while True:
             await self._has_work.wait()
+            if len(self._waiting) <= BATCH_EVENTS_MAX:
+                self._is_urgent.clear()
             count = await self._append_next()
             async with self._appended:
                 self._appended_count += count
@@ -53,18 +59,27 @@ class Outbox:
             if not self._waiting:
                 self._has_work.clear()
             if len(self._waiting) < BATCH_EVENTS_MAX:
-                await asyncio.sleep(_BATCH_INTERVAL_SECONDS)
+                await self._gather()
 
-    def _enqueue(self, item: Event | _WaitingCheckpoint) -> None:
+    async def _gather(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_INTERVAL_SECONDS):
+                await asyncio.sleep(_URGENT_INTERVAL_SECONDS)
+                await self._is_urgent.wait()
+
+    def _enqueue(self, item: Event | _WaitingCheckpoint, *, urgent: bool) -> None:
         self._waiting.append(item)
         self._put_count += 1
         self._has_work.set()
+        if urgent or len(self._waiting) >= BATCH_EVENTS_MAX:
+            self._is_urgent.set()
 
     async def _append_next(self) -> int:
         batch: list[Event] = []
         while self._waiting and len(batch) < BATCH_EVENTS_MAX:
             item = self._waiting[0]
             if isinstance(item, _WaitingCheckpoint):
+                self._is_urgent.set()  # For whatever is left behind.
                 if batch:
                     break
                 self._waiting.popleft()

@@ -13,14 +13,16 @@ from berth.bus.reader import fold
 from berth.events.ledger import Ledger
 from berth.events.types import Changed, Event, Listing, Subject
 from berth.kube.client import KubeClient
-from berth.kube.watch import Follower, OptionalFollower
+from berth.kube.watch import Follower, Notice, OptionalFollower, Seen
 from berth.mirror.differ import Differ
 from berth.model.decision import PodRef
-from berth.model.pod import Pod
+from berth.model.pod import DECISION_ANNOTATION, Pod
 from berth.objects.kinds import Kind, kinds_on
 from berth.runtime.health import Health
 from berth.runtime.retry import together
 from berth.runtime.tracing import traces
+
+_OUR_STAMP = f'"{DECISION_ANNOTATION}"'.encode()
 
 
 class Mirror:
@@ -63,9 +65,11 @@ class Mirror:
         async with aclosing(follower.notices()) as source:
             async for notices in source:
                 was_synced, began = differ.synced, time.time_ns()
-                events = [event for notice in notices for event in differ.events(notice)]
-                for event in events:
-                    outbox.put(event)
+                events = []
+                for notice in notices:
+                    for event in differ.events(notice):
+                        outbox.put(event, urgent=not _is_our_placement(notice, event))
+                        events.append(event)
                 if traces.enabled:
                     _trace_waiting_pods(events, began)
                 if events or differ.synced != was_synced:
@@ -76,6 +80,14 @@ class Mirror:
                     health.started()
                 if outbox.full:
                     await outbox.drained()
+
+
+def _is_our_placement(notice: Notice, event: Event) -> bool:
+    """The core has counted such a pod on its node since the decision."""
+    match notice, event:
+        case Seen(json), Changed(Pod(node=str(), phase="Pending", terminating=False)):
+            return _OUR_STAMP in bytes(json)
+    return False
 
 
 def _trace_waiting_pods(events: list[Event], began: int) -> None:

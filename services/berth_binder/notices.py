@@ -1,0 +1,83 @@
+"""Kubernetes Events, in kube-scheduler's words."""
+
+import socket
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import structlog
+
+from berth.model.decision import Decision, PodRef
+from berth_binder.sender import Sender
+
+_HOST = socket.gethostname()
+# By default the API server deletes an Event after this long, so retrying further is pointless.
+_EVENT_LIFETIME = timedelta(hours=1)
+_NOTE_BYTES_MAX = 1024
+_ALREADY_WRITTEN = 409
+
+_log = structlog.get_logger()
+
+
+class Notice(NamedTuple):
+    key: str
+    """Part of the Event's name, so that writing it again after a restart makes no second one."""
+    pod: PodRef
+    profile: str
+    time: datetime
+    type: str
+    reason: str
+    action: str
+    note: str
+
+
+def notice_of(decision: Decision, failure: str | None) -> Notice:
+    about = (decision.id.replace("-", ""), decision.pod, decision.profile, decision.time)
+    if failure is not None:
+        return Notice(*about, "Warning", "FailedScheduling", "Scheduling", failure)
+    note = f"Successfully assigned {decision.pod} to {decision.node}"
+    return Notice(*about, "Normal", "Scheduled", "Binding", note)
+
+
+def notice_to_victim(decision: Decision, victim: PodRef) -> Notice:
+    note = f"Preempted by pod {decision.pod.uid} on node {decision.nominated}"
+    return notice_of(decision, note)._replace(
+        pod=victim, type="Normal", reason="Preempted", action="Preempting"
+    )
+
+
+async def announce(sender: Sender, notice: Notice) -> None:
+    pod = notice.pod
+    event = {
+        "apiVersion": "events.k8s.io/v1",
+        "kind": "Event",
+        "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{notice.key}"},
+        "eventTime": f"{notice.time:%Y-%m-%dT%H:%M:%S.%f}Z",
+        "reportingController": notice.profile,
+        "reportingInstance": f"{notice.profile}-{_HOST}"[:128],
+        "type": notice.type,
+        "reason": notice.reason,
+        "action": notice.action,
+        "note": _shortened(notice.note),
+        "regarding": {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "namespace": pod.namespace,
+            "name": pod.name,
+            "uid": pod.uid,
+        },
+    }
+    reply = await sender.send(
+        "POST",
+        f"/apis/events.k8s.io/v1/namespaces/{pod.namespace}/events",
+        event,
+        wanted=lambda tried: not tried or datetime.now(UTC) - notice.time < _EVENT_LIFETIME,
+    )
+    if reply and not reply.ok and reply.status != _ALREADY_WRITTEN:
+        _log.warning("Event refused", pod=str(pod), reason=reply.message)
+
+
+def _shortened(note: str) -> str:
+    encoded, ending = note.encode(), " ..."
+    if len(encoded) <= _NOTE_BYTES_MAX:
+        return note
+    return encoded[: _NOTE_BYTES_MAX - len(ending)].decode(errors="ignore") + ending
