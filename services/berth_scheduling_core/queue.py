@@ -11,6 +11,7 @@ wake-ups are coarse: one deleted pod wakes every pod that lacks room.
 import heapq
 import itertools
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -92,9 +93,9 @@ class Queue:
         self._entries.setdefault(uid, _Entry(priority))
         self._move(uid, self._fail(uid, now), "backoff")
 
-    def wake(self, change: Change) -> None:
+    def wake(self, change: Change, may_help: Callable[[str], bool] | None = None) -> None:
         for wakes_on in [wakes_on for wakes_on in self._waiting if wakes_on & change]:
-            for uid in list(self._waiting[wakes_on]):
+            for uid in list(filter(may_help, self._waiting[wakes_on])):
                 self._wake(uid)
 
     def wake_overdue(self, now: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from berth.engine.changes import Change
@@ -19,6 +20,7 @@ from berth.events.types import (
 )
 from berth.model.decision import Decision
 from berth.model.extender import ExtenderCall
+from berth.model.node import Node
 from berth.model.pod import Pod
 from berth_scheduling_core.queue import Queue
 
@@ -53,6 +55,7 @@ class Scheduler:
         return ledger.synced and ledger.unbound_count < UNBOUND_DECISIONS_MAX
 
     def fold(self, event: Event, now: float) -> None:
+        node_count = len(self.engine.ledger.nodes)
         change = self.engine.apply(event)
         match event:
             case Changed(object=Pod() as pod):
@@ -67,6 +70,9 @@ class Scheduler:
             case Configured():
                 self.queue.config = event.config
                 self._requeue_all()
+            case Changed(object=Node() as node) if len(self.engine.ledger.nodes) > node_count:
+                self.queue.wake(change, partial(self._may_gain_from, node))
+                return
         if change is not Change.NONE:
             self.queue.wake(change)
 
@@ -102,6 +108,17 @@ class Scheduler:
         decided = self.engine.event(decision, as_of)
         self.fold(decided, now)
         return decided
+
+    def _may_gain_from(self, new_node: Node, uid: str) -> bool:
+        """Not if the node is too small in a resource for which the pod was just refused."""
+        pod, last = self.engine.ledger.pods[uid], self.engine.ledger.standing.get(uid)
+        # Under these a new node can open other nodes, or its size is not ours to judge.
+        if last is None or pod.spread or pod.pod_affinity or last.extender_replies:
+            return True
+        return not any(
+            amount > new_node.allocatable.get(name, 0) and f"Insufficient {name}" in last.reasons
+            for name, amount in pod.requests.items()
+        )
 
     def _back_off(self, uid: str, now: float) -> None:
         pod = self.engine.ledger.pods.get(uid)

@@ -14,7 +14,7 @@ from berth.events.types import (
 )
 from berth_scheduling_core.scheduler import UNBOUND_DECISIONS_MAX, Scheduler
 from berth_scheduling_core.stamps import Stamper
-from tests.builders import NOW, engine_with, node, pod, pod_term, read, required
+from tests.builders import HOSTNAME, NOW, engine_with, node, pod, pod_term, read, required
 
 
 def scheduler_with(*manifests):
@@ -84,7 +84,22 @@ def test_a_retry_is_a_new_decision_only_if_its_result_differs():
     assert list(run(scheduler, 0)) == ["big"]
     assert run(scheduler, 400) == {}
     scheduler.fold(Changed(read(node("m"))), 400)
-    assert run(scheduler, 500)["big"].reasons == {"Insufficient cpu": 2}
+    assert run(scheduler, 800)["big"].reasons == {"Insufficient cpu": 2}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "rules", "is_tried"),
+    [
+        ("8", {}, False),
+        ("9", {}, True),
+        ("8", {"affinity": required("podAntiAffinity", pod_term("web", HOSTNAME))}, True),
+    ],
+)
+def test_a_new_node_wakes_no_pod_that_it_is_too_small_for(cpu, rules, is_tried):
+    scheduler = scheduler_with(node("n"), pod("big", "9", **rules))
+    run(scheduler, 0)
+    scheduler.fold(Changed(read(node("m", cpu))), 1)
+    assert bool(run(scheduler, 20)) == is_tried
 
 
 def test_nothing_is_decided_during_a_listing():
