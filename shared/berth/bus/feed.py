@@ -2,10 +2,11 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import msgspec
 import nats.errors
 from nats.aio.msg import Msg
 from nats.js import api
@@ -38,6 +39,11 @@ class Durable(NamedTuple):
     unacknowledged: int
 
 
+class _Ack(msgspec.Struct):
+    seq: int
+    duplicate: bool = False
+
+
 class FeedStream:
     """Every method tries once, and raises UnavailableError if NATS does not serve it."""
 
@@ -60,27 +66,38 @@ class FeedStream:
                 await self._jetstream.update_stream(config)
 
     async def publish(self, messages: Sequence[FeedMessage]) -> None:
-        """Returns once all are stored. NATS drops a repeat that comes within two minutes."""
-        if not messages:
-            return
+        """Returns once all are stored. NATS drops a repeat that comes within two minutes.
+
+        An answer costs more than its message. So only the first and the last ask for one, and
+        their places in the stream show whether all between were stored. If not, all ask.
+        """
+        if len(messages) > 2:
+            first, last = await self._send(messages, asking=(0, len(messages) - 1))
+            repeated = first.duplicate or last.duplicate
+            if last.seq - first.seq == len(messages) - 1 and not repeated:
+                return
+        if messages:
+            await self._send(messages, asking=range(len(messages)))
+
+    async def _send(self, messages: Sequence[FeedMessage], asking: Collection[int]) -> list[_Ack]:
+        """Returns the answers to the messages at those indexes."""
         connection = self._bus.nats
         acks: list[bytes] = []
         all_answered = asyncio.Event()
 
         async def on_ack(ack: Msg) -> None:
             acks.append(ack.data)
-            if len(acks) == len(messages):
+            if len(acks) == len(asking):
                 all_answered.set()
 
         # One inbox for all costs far less than a future for each, and leaks nothing on a time-out.
         with self._bus.errors_as_unavailable():
             inbox = await connection.subscribe(connection.new_inbox(), cb=on_ack)
             try:
-                for message in messages:
+                for index, message in enumerate(messages):
+                    reply = inbox.subject if index in asking else ""
                     headers = {"Nats-Msg-Id": message.id}
-                    await connection.publish(
-                        _subject(message), message.payload, inbox.subject, headers
-                    )
+                    await connection.publish(_subject(message), message.payload, reply, headers)
                 await asyncio.wait_for(all_answered.wait(), REQUEST_TIMEOUT_SECONDS)
             finally:
                 with suppress(nats.errors.Error):
@@ -89,6 +106,7 @@ class FeedStream:
             if not ack or b'"error"' in ack:
                 refusal = ack.decode() or "the stream does not answer"
                 raise UnavailableError(f"{self._bus.where} refuses the feed: {refusal}")
+        return [msgspec.json.decode(ack, type=_Ack) for ack in acks]
 
     async def add_durable(self, name: str) -> Durable:
         if durable := await self._find_durable(name):
