@@ -66,7 +66,13 @@ class ExportFile(Source):
         return None
 
     def batches(
-        self, after: int, through: Place, *, checkpoints: bool = False, subject: str | None = None
+        self,
+        after: int,
+        through: Place,
+        *,
+        checkpoints: bool = False,
+        subject: str | None = None,
+        decided_through: int | None = None,
     ) -> Iterator[Batch]:
         for block in self._blocks_through(through):
             if block.last > after and (checkpoints or not block.is_checkpoint):

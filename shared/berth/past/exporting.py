@@ -40,6 +40,7 @@ def _needed(source: Source, run: Run) -> Iterator[Batch]:
     if heard := source.last_batch("cluster", folded_through):
         yield heard
     checkpoint = run.start.batch.sequence if run.start.batch else 0
-    for batch in source.batches(folded_through.sequence, run.last, checkpoints=True):
+    after = folded_through.sequence
+    for batch in source.batches(after, run.last, checkpoints=True, decided_through=checkpoint):
         if batch.subject != "decisions" or batch.sequence >= checkpoint:
             yield batch

@@ -124,9 +124,19 @@ class Source(ABC):
 
     @abstractmethod
     def batches(
-        self, after: int, through: Place, *, checkpoints: bool = False, subject: str | None = None
+        self,
+        after: int,
+        through: Place,
+        *,
+        checkpoints: bool = False,
+        subject: str | None = None,
+        decided_through: int | None = None,
     ) -> Iterator[Batch]:
-        """Those of one log, and if it is given of one subject, in order."""
+        """Those of one log, and if it is given of one subject, in order.
+
+        A reader that folds gives `decided_through`, the sequence of its checkpoint or 0, so that
+        it is told if later decisions expire under it.
+        """
 
     @abstractmethod
     def decision(self, decision_id: str) -> Recorded | None: ...

@@ -33,7 +33,7 @@ class Start(NamedTuple):
     def batches(self, source: Source, through: Place) -> Iterator[Batch]:
         """What the checkpoint does not include. Facts that it lacks may lie before it."""
         decided_through = self.batch.sequence if self.batch else 0
-        for batch in source.batches(self.as_of.sequence, through):
+        for batch in source.batches(self.as_of.sequence, through, decided_through=decided_through):
             if batch.subject != "decisions" or batch.sequence > decided_through:
                 yield batch
 
