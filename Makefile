@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# The tests start Python hundreds of times, and each start would compile Berth again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help install demo test lint differential faults bench constraints
+.PHONY: conda-programs debian-programs bytecode
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -12,8 +16,7 @@ install: $(INSTALLED) ## Create .venv, with Berth and its development tools
 demo: $(INSTALLED) ## Run Berth on a demo cluster and show its decisions
 	@exec $(BIN)/berth up --demo $(ARGS)
 
-test: lint ## Run every check and test
-	@deploy/get-browser $(BIN)/python
+test: lint conda-programs debian-programs bytecode ## Run every check and test
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and import boundaries
@@ -21,6 +24,18 @@ lint: $(INSTALLED) ## Check style, types and import boundaries
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+conda-programs: $(INSTALLED)
+	@$(BIN)/python -m tests.rig.fetch conda-forge
+
+# One after the other: where apt cleans up after itself, one call would remove the other's files.
+debian-programs: $(INSTALLED)
+	@deploy/get-browser $(BIN)/python
+	@$(BIN)/python -m tests.rig.fetch debian
+
+# Compiles what the tests import once, where every worker would do so at the same time.
+bytecode: $(INSTALLED)
+	@$(BIN)/pytest --collect-only -qqq
 
 differential: $(INSTALLED) ## Check 5,000 pods against kube-scheduler
 	$(BIN)/python -m tests.differential $(ARGS)
@@ -42,5 +57,5 @@ $(BIN)/pip:
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Berth and its dependencies into .venv" >&2
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dev]'
 	@touch $@

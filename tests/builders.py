@@ -1,6 +1,7 @@
 """Kubernetes manifests in a line, and an engine that holds them."""
 
 from datetime import UTC, datetime
+from functools import cache
 from itertools import count
 
 from berth.config import load_config
@@ -66,9 +67,15 @@ def read(manifest):
     return KINDS[manifest["kind"]].read_manifest({**manifest, "metadata": metadata})
 
 
+@cache
+def _default_config():
+    """Loading one searches every installed package for plugins."""
+    return load_config(None)
+
+
 def engine_with(*manifests, config=None):
     engine = Engine()
-    engine.apply(Configured(LOG_START, config or load_config(None)))
+    engine.apply(Configured(LOG_START, config or _default_config()))
     engine.apply(Listing(("Pod",)))
     for manifest in manifests:
         engine.apply(Changed(read(manifest)))

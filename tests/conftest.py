@@ -1,10 +1,35 @@
 """Real servers for any test that names one."""
 
+import os
 import shutil
 
+import hypothesis
 import pytest
 
 from tests.rig import ApiServer, Nats, Postgres
+from tests.rig.ports import guard_this_process
+
+# The suite starts hundreds of short-lived processes, and processor time is what it is short of.
+THRIFT = {"OPENBLAS_NUM_THREADS": "1", "GOGC": "400", "ETCD_UNSAFE_NO_FSYNC": "true"}
+# No test cuts the power, and none of the hundreds of databases lives long enough to need a vacuum.
+POSTGRES_THRIFT = "fsync = off\nfull_page_writes = off\nautovacuum = off\n"
+# Their files are short, so the workers finish together.
+RUN_LAST = ("config", "engine", "manifests", "simulate", "store", "whatif")
+
+
+def pytest_configure():
+    for name, value in THRIFT.items():
+        os.environ.setdefault(name, value)
+    guard_this_process()
+    slowness = [hypothesis.HealthCheck.too_slow]
+    hypothesis.settings.register_profile(
+        "steady", derandomize=True, deadline=None, suppress_health_check=slowness
+    )
+    hypothesis.settings.load_profile("steady")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name in RUN_LAST)
 
 
 @pytest.fixture
@@ -17,8 +42,7 @@ def nats_server(tmp_path_factory):
 def postgres_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("postgres")
     server = Postgres(folder)
-    # No test cuts the power, and syncing each test's database would take most of the time.
-    (folder / "data" / "postgresql.auto.conf").write_text("fsync = off\n")
+    (folder / "data" / "postgresql.auto.conf").write_text(POSTGRES_THRIFT)
     with server:
         yield server
     shutil.rmtree(folder / "data")

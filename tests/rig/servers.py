@@ -1,14 +1,14 @@
 """The servers of `berth up`, each with its state and its log in one folder."""
 
-import subprocess
+import os
 import uuid
 
 import psycopg
 
-from berth_cli.local import programs
 from berth_cli.local.control_plane import Etcd, KubeApiServer
 from berth_cli.local.nats_server import NatsServer
 from berth_cli.local.postgres_server import PostgresServer
+from tests.rig.certificates import self_signed
 from tests.rig.kube import RigClient
 
 
@@ -38,9 +38,9 @@ class ApiServer(KubeApiServer):
     def __init__(self, folder, flags=()):
         folder.mkdir(parents=True, exist_ok=True)
         self.kubeconfig = folder / "kubeconfig"
-        self.client_cert_file = folder / "client.crt"
-        self.client_key_file = folder / "client.key"
-        self._sign_client_certificate()
+        self.client_cert_file, self.client_key_file = self_signed(
+            folder, "client", subject="/O=system:masters/CN=certificate-holder"
+        )
         self.etcd = Etcd(folder, logs=folder)
         flags = [
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
@@ -48,6 +48,8 @@ class ApiServer(KubeApiServer):
             *flags,
         ]
         super().__init__(folder, folder, self.etcd, flags=flags)
+        _pass_on(self.etcd, "GOGC", "ETCD_UNSAFE_NO_FSYNC")
+        _pass_on(self, "GOGC")
 
     def __enter__(self):
         self.etcd.start()
@@ -65,9 +67,7 @@ class ApiServer(KubeApiServer):
         self.stop()
         self.etcd.kill()
 
-    def _sign_client_certificate(self):
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        subject = ["-subj", "/O=system:masters/CN=certificate-holder"]
-        files = ["-keyout", self.client_key_file, "-out", self.client_cert_file]
-        command = [programs.find("openssl"), *request.split(), *subject, *files]
-        subprocess.run(command, check=True, capture_output=True)
+
+def _pass_on(server, *variables):
+    """A server is otherwise given none of this process's variables."""
+    server._options["env"] |= {name: os.environ[name] for name in variables if name in os.environ}

@@ -50,7 +50,7 @@ class Service:
         assert self.process.poll() is None, self.log_file.read_text()
         return self.readiness()
 
-    def readiness(self, timeout=10):
+    def readiness(self, timeout=30):
         """As `waits`, for a service that may be down."""
         try:
             answer = urllib.request.urlopen(f"http://127.0.0.1:{self.port}/readyz", timeout=timeout)

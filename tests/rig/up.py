@@ -68,7 +68,7 @@ class Up:
     def get(self, path):
         """The JSON answer, or None unless the status is 200."""
         try:
-            with urllib.request.urlopen(self.url + path, timeout=10) as answer:
+            with urllib.request.urlopen(self.url + path, timeout=60) as answer:
                 return json.load(answer)
         except OSError:
             return None

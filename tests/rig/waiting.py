@@ -5,27 +5,37 @@ import inspect
 import time
 
 POLL_S = 0.05
+# A costly condition is asked less often, or it would starve what it waits for.
+_REST_FACTOR = 3
+_REST_MAX_S = 1
 
 
 def wait_until(condition, timeout=60, what=None, poll_s=POLL_S):
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while True:
+        asked = time.monotonic()
+        if value := condition():
+            return value
         _give_up_after(deadline, what or condition, value)
-        time.sleep(poll_s)
-    return value
+        time.sleep(_rest(asked, poll_s))
 
 
 async def async_wait_until(condition, timeout=60, what=None):
     """The condition may be plain or asynchronous."""
     deadline = time.monotonic() + timeout
     while True:
+        asked = time.monotonic()
         value = condition()
         if inspect.isawaitable(value):
             value = await value
         if value:
             return value
         _give_up_after(deadline, what or condition, value)
-        await asyncio.sleep(POLL_S)
+        await asyncio.sleep(_rest(asked, POLL_S))
+
+
+def _rest(asked, poll_s):
+    return max(poll_s, min(_REST_FACTOR * (time.monotonic() - asked), _REST_MAX_S))
 
 
 def _give_up_after(deadline, what, value):
