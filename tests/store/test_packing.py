@@ -5,6 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import pytest
 from msgspec.structs import replace
 
 from berth.events.batch import Batch
@@ -95,22 +96,23 @@ async def test_any_life_of_a_pod_reads_back(database_url, source):
                 assert found == (len(cpus), sum(cpus))
 
 
-async def test_the_batches_of_five_writers_read_back_from_any_place(database_url, source):
+@pytest.mark.parametrize("step", [1, 2], ids=["consecutive", "with holes"])
+async def test_the_batches_of_five_writers_read_back_from_any_place(database_url, source, step):
     chance, batches = random.Random(2), []
     for number in range(1, 150):
         subject = chance.choice(["cluster", "topology", "usage", "decisions", "binds"])
-        event = Removed("Other", "x" * chance.choice([1, 100, 20_000]))
+        event = Removed("Other", "x" * chance.choice([1, 100, 80_000]))
         if subject == "decisions" and chance.random() < 0.3:
             event = Ledger().checkpoint(Position(number, 0))
         time = START + timedelta(seconds=number)
-        batches.append(Batch(2 * number, subject, time, encode_events([event])))
+        batches.append(Batch(step * number, subject, time, encode_events([event])))
     await stored_in_portions(database_url, batches, chance)
 
     for index in [*chance.sample(range(len(batches)), 20), len(batches) - 1]:
         last, earlier = batches[index], batches[: index + 1]
-        place, first = Place(1, last.sequence + index % 2), chance.randint(0, index)
+        place, first = Place(1, last.sequence + index % step), chance.randint(0, index)
         assert source.place_at(last.time) == (1, last.sequence)
-        assert list(source.batches(2 * first, place, checkpoints=True)) == earlier[first:]
+        assert list(source.batches(step * first, place, checkpoints=True)) == earlier[first:]
         usage = [each for each in earlier if each.subject == "usage"]
         assert list(source.batches(0, place, subject="usage")) == usage
         assert source.last_batch("usage", place) == [None, *usage][-1]

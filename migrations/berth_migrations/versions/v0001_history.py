@@ -35,12 +35,15 @@ SELECT id, time, namespace, pod, outcome, node,
     s.value ->> 'engine_version' AS engine_version
 FROM attempts a LEFT JOIN shapes s ON s.hash = a.shape
 """
+# `whole` is decompressed once a block. `body` itself would be, for each of its batches.
 _BATCHES = """
 CREATE VIEW batches AS
-SELECT log, sequence, time, subject, checkpoint, CASE WHEN NOT checkpoint
-    THEN substring(body FROM coalesce(ends[n - 1], 0) + 1 FOR ends[n] - coalesce(ends[n - 1], 0))
-    END AS body
-FROM blocks, unnest(sequences, times, subjects) WITH ORDINALITY AS b (sequence, time, subject, n)
+SELECT log, coalesce(sequence, first + n - 1) AS sequence, time, subject, checkpoint,
+    substring(whole FROM start + 1 FOR stop - start) AS body
+FROM blocks,
+    LATERAL (SELECT CASE WHEN NOT checkpoint THEN body || '' END AS whole OFFSET 0) AS unpacked,
+    unnest(sequences, times, subjects, 0 || ends[1 : cardinality(ends) - 1], ends)
+        WITH ORDINALITY AS b (sequence, time, subject, start, stop, n)
 """
 # jsonb holds neither NUL nor a lone surrogate. Berth writes no other surrogate as an escape.
 _EVENTS = r"""
@@ -165,7 +168,9 @@ def _create_log_tables() -> None:
     _create_partitioned(
         "blocks",
         *_required(log=sa.Integer, first=sa.BigInteger, last=sa.BigInteger, began=_TIME),
-        *_required(checkpoint=sa.Boolean, sequences=ARRAY(sa.BigInteger), times=ARRAY(_TIME)),
+        *_required(checkpoint=sa.Boolean),
+        *_optional(sequences=ARRAY(sa.BigInteger)),
+        *_required(times=ARRAY(_TIME)),
         *_required(subjects=ARRAY(sa.Text), ends=ARRAY(sa.Integer), body=sa.LargeBinary),
         key=("log", "last"),
     )
@@ -193,14 +198,14 @@ def _create_decision_tables() -> None:
     )
     op.create_index("attempts_id", "attempts", ["id"])
     op.create_index("attempts_time", "attempts", ["time", "ordinal"])
-    for column in ("namespace", "pod", "node", "outcome"):
+    for column in ("namespace", "pod", "node"):
         op.create_index(f"attempts_{column}", "attempts", [column, "time"])
-    op.create_index(
-        "attempts_namespace_outcome",
-        "attempts",
-        ["namespace", "outcome", "time"],
-        postgresql_where="outcome <> 'scheduled'",
-    )
+    for name, columns, where in (
+        ("outcome", ["outcome", "time"], "outcome <> 'scheduled'"),
+        ("namespace_outcome", ["namespace", "outcome", "time"], "outcome <> 'scheduled'"),
+        ("scheduled", ["outcome"], "outcome = 'scheduled'"),
+    ):
+        op.create_index(f"attempts_{name}", "attempts", columns, postgresql_where=where)
     _create_partitioned(
         "binds",
         *_required(ordinal=sa.BigInteger, decision=sa.Uuid, time=_TIME),

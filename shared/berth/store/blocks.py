@@ -3,10 +3,11 @@
 A batch of one event would cost more in row and index than in data, and would not compress. So a row
 holds consecutive batches end to end, which Postgres compresses and SQL can still read. The newest
 few wait as small `OPEN` blocks until together they are worth one. A checkpoint is a block of its
-own, compressed here with zstd, which makes it less than half the size.
+own, compressed here with zstd, which makes it less than half the size. `sequences` is null if
+they run from `first` to `last` without a hole, as they do unless a batch came in chunks.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -16,10 +17,14 @@ from sqlalchemy import Row
 from berth.events.batch import Batch, in_blocks
 from berth.store.schema import blocks
 
-# As far as lz4 looks back.
-BLOCK_BYTES = 64 * 1024
+# Several times as far as lz4 looks back, so that little of a block is packed with nothing to go on.
+BLOCK_BYTES = 256 * 1024
+# Shorter matches are mostly chance, between the digits of UIDs.
+_ZSTD = zstandard.ZstdCompressionParameters.from_level(6, min_match=6)
 
-CONTENTS = tuple(blocks.c["checkpoint", "sequences", "times", "subjects", "ends", "body"])
+SEQUENCES = tuple(blocks.c["first", "last", "sequences"])
+"""What `sequences_of` needs."""
+CONTENTS = (*SEQUENCES, *blocks.c["checkpoint", "times", "subjects", "ends", "body"])
 """What `unpack` needs."""
 
 COLUMN_TYPES = (
@@ -30,15 +35,18 @@ COLUMN_TYPES = (
 
 
 def pack(log: int, batches: Iterable[Batch], era: int) -> Iterator[tuple[Any, ...]]:
-    for run in in_blocks(batches, 4 * BLOCK_BYTES):
-        first, body = run[0], b"".join(batch.body for batch in run)
+    for run in in_blocks(batches, 2 * BLOCK_BYTES):
+        first, last, body = run[0], run[-1], b"".join(batch.body for batch in run)
+        if first.is_checkpoint:
+            body = zstandard.ZstdCompressor(compression_params=_ZSTD).compress(body)
+        has_holes = last.sequence - first.sequence >= len(run)
         yield (
-            *(log, first.sequence, run[-1].sequence, first.time, first.is_checkpoint),
-            [batch.sequence for batch in run],
+            *(log, first.sequence, last.sequence, first.time, first.is_checkpoint),
+            [batch.sequence for batch in run] if has_holes else None,
             [batch.time for batch in run],
             [batch.subject for batch in run],
             list(accumulate(len(batch.body) for batch in run)),
-            zstandard.compress(body) if first.is_checkpoint else body,
+            body,
             era,
         )
 
@@ -46,4 +54,8 @@ def pack(log: int, batches: Iterable[Batch], era: int) -> Iterator[tuple[Any, ..
 def unpack(row: Row[*tuple[Any, ...]]) -> list[Batch]:
     body = zstandard.decompress(row.body) if row.checkpoint else row.body
     bodies = (body[start:end] for start, end in pairwise([0, *row.ends]))
-    return list(map(Batch, row.sequences, row.subjects, row.times, bodies))
+    return list(map(Batch, sequences_of(row), row.subjects, row.times, bodies))
+
+
+def sequences_of(row: Row[*tuple[Any, ...]]) -> Sequence[int]:
+    return row.sequences or range(row.first, row.last + 1)

@@ -1,44 +1,13 @@
 """The pods that wait for a node now, grouped by what their latest decision blames."""
 
-from datetime import datetime
-from typing import Literal
-
 import msgspec
-from msgspec import Struct
 from sqlalchemy import text
 
-from berth.model.decision import PodRef
+from berth.client.pending import Pending, PendingGroup
 from berth.store.database import Database
 
 _GROUPS_MAX = 100
 _PODS_PER_GROUP_MAX = 50
-
-State = Literal["unschedulable", "preempting", "error", "binding", "gated", "undecided"]
-
-
-class PendingPod(Struct, frozen=True):
-    pod: PodRef
-    created: datetime
-    decision: str | None
-    """The id of its latest decision."""
-    message: str | None
-    nominated: str | None
-
-
-class PendingGroup(Struct, frozen=True):
-    state: State
-    causes: list[str]
-    """The reasons or the message of a refusal, the gates, or the scheduler yet to decide."""
-    count: int
-    pods: list[PendingPod]
-    """Those that have waited longest."""
-
-
-class Pending(Struct, frozen=True):
-    count: int
-    """Of all pods, even if only the largest groups are given."""
-    groups: list[PendingGroup]
-
 
 _GROUPS = text("""
 WITH unplaced AS MATERIALIZED (

@@ -39,6 +39,7 @@ BASE = -1
 
 TIME = DateTime(timezone=True)
 _ID = Uuid(as_uuid=False)
+_UNUSUAL = text("outcome <> 'scheduled'")
 
 
 def _required(**kinds: Any) -> list[Column[Any]]:
@@ -101,7 +102,9 @@ shapes = Table(
 blocks = _partitioned(
     "blocks",
     *_required(log=Integer, first=BigInteger, last=BigInteger, began=TIME),
-    *_required(checkpoint=Boolean, sequences=ARRAY(BigInteger), times=ARRAY(TIME)),
+    *_required(checkpoint=Boolean),
+    *_optional(sequences=ARRAY(BigInteger)),
+    *_required(times=ARRAY(TIME)),
     *_required(subjects=ARRAY(Text), ends=ARRAY(Integer), body=LargeBinary),
     Index("blocks_began", "began"),
     Index("blocks_checkpoints", "log", "last", postgresql_where=text("checkpoint")),
@@ -129,12 +132,11 @@ attempts = _partitioned(
     *_required(message=Text, ranking=JSON, document=JSON),
     Index("attempts_id", "id"),
     Index("attempts_time", "time", "ordinal"),
-    *(Index(f"attempts_{name}", name, "time") for name in ("namespace", "pod", "node", "outcome")),
-    Index(
-        "attempts_namespace_outcome",
-        *("namespace", "outcome", "time"),
-        postgresql_where=text("outcome <> 'scheduled'"),
-    ),
+    *(Index(f"attempts_{name}", name, "time") for name in ("namespace", "pod", "node")),
+    Index("attempts_outcome", "outcome", "time", postgresql_where=_UNUSUAL),
+    Index("attempts_namespace_outcome", "namespace", "outcome", "time", postgresql_where=_UNUSUAL),
+    # Equal keys take almost no room. It is for a history with few such rows, as when observing.
+    Index("attempts_scheduled", "outcome", postgresql_where=text("outcome = 'scheduled'")),
     key=("ordinal",),
 )
 """A row a decision: see `attempts.py`."""

@@ -29,10 +29,11 @@ from berth.past.times import stamp
 from berth.past.workloads import Workload
 from berth.store.attempts import LATEST_RESULT_FIRST, PACKED
 from berth.store.attempts import unpack as unpack_decision
-from berth.store.blocks import CONTENTS, unpack
+from berth.store.blocks import CONTENTS, SEQUENCES, sequences_of, unpack
 from berth.store.database import BlockingDatabase
 from berth.store.history import Query, conditions
 from berth.store.schema import (
+    BASE,
     OPEN,
     attempts,
     binds,
@@ -45,7 +46,7 @@ from berth.store.schema import (
 )
 from berth.store.stints import STORED, Stint
 
-_BLOCKS_PER_READ = 32
+_BLOCKS_PER_READ = 16
 
 
 class PostgresSource(Source):
@@ -68,14 +69,12 @@ class PostgresSource(Source):
 
     def place_at(self, time: datetime | None) -> Place | None:
         b = blocks.c
-        query = select(b.log, b.sequences, b.times)
+        query = select(b.log, b.times, *SEQUENCES)
         if time is not None:
             query = query.where(b.began <= time).order_by(b.began.desc())
-        for log, sequences, times in self._rows(
-            query.order_by(b.log.desc(), b.last.desc()).limit(1)
-        ):
-            logged = zip(sequences, times, strict=True)
-            return Place(log, max(each for each, at in logged if time is None or at <= time))
+        for row in self._rows(query.order_by(b.log.desc(), b.last.desc()).limit(1)):
+            logged = zip(sequences_of(row), row.times, strict=True)
+            return Place(row.log, max(each for each, at in logged if time is None or at <= time))
         return None
 
     def last_checkpoint(self, through: Place) -> Batch | None:
@@ -87,7 +86,13 @@ class PostgresSource(Source):
         return next((batch for batch in found if batch.subject == subject), None)
 
     def batches(
-        self, after: int, through: Place, *, checkpoints: bool = False, subject: str | None = None
+        self,
+        after: int,
+        through: Place,
+        *,
+        checkpoints: bool = False,
+        subject: str | None = None,
+        decided_through: int | None = None,
     ) -> Iterator[Batch]:
         b = blocks.c
         query = _blocks(through).where(true() if checkpoints else ~b.checkpoint)
@@ -95,13 +100,13 @@ class PostgresSource(Source):
         query = query.order_by(b.last).limit(_BLOCKS_PER_READ)
         while after < through.sequence:
             rows = self._rows(query.where(b.last > after))
-            self._check_kept(Place(through.log, after))
+            self._check_kept(Place(through.log, after), decided_through)
             for batch in chain.from_iterable(map(unpack, rows)):
                 if after < batch.sequence <= through.sequence and subject in (None, batch.subject):
                     yield batch
             if len(rows) < _BLOCKS_PER_READ:
                 return
-            after = rows[-1].sequences[-1]
+            after = rows[-1].last
 
     def decision(self, decision_id: str) -> Recorded | None:
         try:
@@ -157,10 +162,19 @@ class PostgresSource(Source):
         for row in self._rows(query.limit(blocks_max)):
             yield from (each for each in reversed(unpack(row)) if each.sequence <= through.sequence)
 
-    def _check_kept(self, after: Place) -> None:
-        """A reader that began before an era was dropped must not take the rest for the whole."""
-        [(time, *kept_after)] = self._rows(select(*horizon.c["time", "log", "sequence"]))
-        if after < Place(*kept_after):
+    def _check_kept(self, after: Place, decided_through: int | None) -> None:
+        """A reader that began before an era was dropped must not take the rest for the whole.
+
+        Facts are kept from the horizon on, but decisions only from the checkpoint that follows it.
+        """
+        b = blocks.c
+        base = select(func.max(b.last)).where(b.era == BASE, b.checkpoint, b.log == after.log)
+        query = select(*horizon.c["time", "log", "sequence"], base.scalar_subquery())
+        [(time, log, sequence, folded_through)] = self._rows(query)
+        lacks_decisions = decided_through is not None and (
+            max(after.sequence, decided_through) < (folded_through or 0)
+        )
+        if after < Place(log, sequence) or lacks_decisions:
             raise InputError(f"the history before {stamp(time)} has just expired: ask again")
 
     def _last_versions(

@@ -1,5 +1,6 @@
 """Puts the rows of one commit into their tables, within its transaction."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from berth.store.schema import OPEN
 _TAKE_BLOCKS = (
     delete(schema.blocks)
     .where(schema.blocks.c.era == OPEN)
-    .returning(schema.blocks.c.log, schema.blocks.c.first, *blocks.CONTENTS)
+    .returning(schema.blocks.c.log, *blocks.CONTENTS)
 )
 _TAKE_STINTS = (
     delete(schema.pod_stints)
@@ -81,8 +82,9 @@ async def seal_blocks(
     for row in sorted(await connection.execute(_TAKE_BLOCKS), key=lambda row: row[:2]):
         by_log.setdefault(row.log, []).extend(blocks.unpack(row))
     by_log.setdefault(log, []).extend(batches)
-    sealed = [row for number, run in by_log.items() for row in blocks.pack(number, run, era)]
-    await copy(connection, schema.blocks, sealed)
+    sealed = (row for number, run in by_log.items() for row in blocks.pack(number, run, era))
+    # A large checkpoint takes a second to compress, and the lease must be renewed meanwhile.
+    await copy(connection, schema.blocks, await asyncio.to_thread(lambda: list(sealed)))
 
 
 async def copy(connection: AsyncConnection, table: Table, rows: list[tuple[Any, ...]]) -> None:
