@@ -1,46 +1,47 @@
-"""Gathers what a reader gives into portions, each worth one commit."""
+"""Gathers the log into portions, each worth one commit.
+
+A commit costs much the same for one row as for a hundred, and so does waking up to read. So the
+log is left to fill between portions, and for longer the faster it fills.
+"""
 
 import asyncio
-import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncIterator
 
-from berth.bus.framing import Cursor
+from berth.bus.log import Log
 from berth.bus.reader import Reader
 from berth.events.batch import Batch
 
-# A commit costs much the same for one row as for a hundred.
-_INTERVAL_SECONDS = 0.1
+_PAUSE_SECONDS_MIN = 0.1
+_PAUSE_SECONDS_MAX = 0.5
+# About 250 pods a second. A log that grows this fast brings on the longest pause.
+_BURST_BYTES_PER_SECOND = 400_000
 _BYTES_MAX = 2 * 2**20
 
-Portion = tuple[list[Batch], Cursor]
+
+async def gather(log: Log, reader: Reader, end: int) -> AsyncIterator[list[Batch]]:
+    """Up to the message `end`. After a lull the first batch goes at once, and so does a backlog.
+
+    The reader's cursor stands at the end of each portion until the next is asked for.
+    """
+    pause_seconds = 0.0
+    while reader.cursor.sequence < end:
+        await asyncio.sleep(pause_seconds)
+        batches = await reader.read()
+        size_bytes, present_end = _size_of(batches), await log.verify()
+        while reader.cursor.sequence < present_end and size_bytes < _BYTES_MAX:
+            more = await reader.read()
+            batches += more
+            size_bytes += _size_of(more)
+        if batches:
+            yield batches
+        pause_seconds = _pause_after(size_bytes)
 
 
-async def gather(reader: Reader, end: int) -> AsyncGenerator[Portion, None]:
-    """Up to the message `end`. After a lull the first batch goes at once, and so does a backlog."""
+def _size_of(batches: list[Batch]) -> int:
+    return sum(len(batch.body) for batch in batches)
 
-    async def read() -> Portion:
-        return await reader.read(), reader.cursor
 
-    cursor, due = reader.cursor, 0.0
-    # A read that outlasts its portion goes into the next: cancelling it could lose messages.
-    reading = asyncio.create_task(read())
-    try:
-        while cursor.sequence < end:
-            batches: list[Batch] = []
-            size_bytes = 0
-            while size_bytes < _BYTES_MAX and cursor.sequence < end:
-                patience = due - time.monotonic() if batches else None
-                if patience is not None and patience <= 0:
-                    break
-                await asyncio.wait([reading], timeout=patience)
-                if reading.done():
-                    more, cursor = reading.result()
-                    batches += more
-                    size_bytes += sum(len(batch.body) for batch in more)
-                    reading = asyncio.create_task(read())
-            if batches:
-                yield batches, cursor
-            due = time.monotonic() + _INTERVAL_SECONDS
-    finally:
-        reading.cancel()
-        await asyncio.gather(reading, return_exceptions=True)
+def _pause_after(size_bytes: int) -> float:
+    if size_bytes >= _BYTES_MAX:
+        return 0
+    return min(_PAUSE_SECONDS_MIN + size_bytes / _BURST_BYTES_PER_SECOND, _PAUSE_SECONDS_MAX)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import NoReturn
 
 import structlog
@@ -77,16 +77,15 @@ class Recorder:
                 await reader.close()
 
     async def _store_from(self, log: Log, reader: Reader, end: int) -> None:
-        async with aclosing(gather(reader, end)) as portions:
-            async for batches, cursor in portions:
-                rows, began = Rows(self._number, self.stored.ordinal), time.time_ns()
-                if self.stored.log not in (0, self._number):
-                    rows.gap = Gap(LOG_LOST, batches[0].time, batches[0].sequence)
-                for batch in batches:
-                    rows.add(batch)
-                await self._commit(log, rows, cursor)
-                if traces.enabled:
-                    _trace(batches, began)
+        async for batches in gather(log, reader, end):
+            rows, began = Rows(self._number, self.stored.ordinal), time.time_ns()
+            if self.stored.log not in (0, self._number):
+                rows.gap = Gap(LOG_LOST, batches[0].time, batches[0].sequence)
+            for batch in batches:
+                rows.add(batch)
+            await self._commit(log, rows, reader.cursor)
+            if traces.enabled:
+                _trace(batches, began)
 
     async def _skip_to_checkpoint(self, log: Log) -> None:
         stored_through = self.stored.sequence if self._number == self.stored.log else 0

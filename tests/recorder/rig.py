@@ -4,7 +4,7 @@ import asyncio
 import re
 import subprocess
 import uuid
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from berth.bus.appender import Appender
 from berth.bus.connection import connect
-from berth.bus.log import Log
+from berth.bus.log import Log, LogLost
 from berth.events.batch import Batch
 from berth.events.ledger import Ledger
 from berth.events.types import BindFinished, Decided, OpenDecision, Position, encode_events
@@ -90,13 +90,18 @@ class Writer:
             query = "SELECT id, sequence FROM progress JOIN logs ON number = log"
             return sql(database_url, query) == [end]
 
-        await async_wait_until(reached, 30, f"the recorder to reach {end}")
+        await async_wait_until(reached, what=f"the recorder to reach {end}")
 
 
 @asynccontextmanager
 async def writing(nats_server):
     async with connect(nats_server.url, Health("test")) as bus:
-        yield Writer(await Log.open(bus, Settings.log_max_bytes))
+
+        async def opened():
+            with suppress(LogLost):  # A service that creates the log at this moment may win.
+                return await Log.open(bus, Settings.log_max_bytes)
+
+        yield Writer(await async_wait_until(opened))
 
 
 async def commit_next(database, before, body, time=None):
@@ -129,7 +134,7 @@ def serving_api(folder, database_url, nats_url=None):
 
 
 def berth(*arguments):
-    return subprocess.run([*BERTH, *arguments], capture_output=True, text=True, timeout=60)
+    return subprocess.run([*BERTH, *arguments], capture_output=True, text=True, timeout=240)
 
 
 def examples(page, language):

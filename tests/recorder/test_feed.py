@@ -7,7 +7,9 @@ import msgspec
 import nats
 import pytest
 
+from berth.bus.feed import FeedMessage, FeedStream
 from berth.client import Client, InputError
+from berth.errors import UnavailableError
 from tests.recorder.rig import berth, decided, examples, finished, running, serving_api, writing
 from tests.rig import async_wait_until, wait_until
 
@@ -90,6 +92,21 @@ async def test_a_kill_between_commit_and_publish_loses_nothing(recorder, nats_se
         recorder.start()
         await feed_holds(writer, 2)
         assert json.loads((await jetstream.get_msg(STREAM, 2)).data)["subject"] == "shop/between"
+
+
+async def test_a_message_refused_between_two_others_is_not_taken_for_stored(nats_server):
+    payloads = [b"first", b"x" * 2000, b"last"]
+    messages = [FeedMessage(str(n), "bound", "shop", each) for n, each in enumerate(payloads)]
+    async with writing(nats_server) as writer:
+        feed, jetstream = FeedStream(writer.log.bus, 3600), writer.log.bus.jetstream
+        await feed.ensure()
+        config = await feed_holds(writer, 0)
+        await jetstream.update_stream(config.evolve(max_msg_size=1000))
+        with pytest.raises(UnavailableError, match="refuses the feed"):
+            await feed.publish(messages)
+        await jetstream.update_stream(config)
+        await feed.publish(messages)
+        assert (await jetstream.stream_info(STREAM)).state.messages == 3
 
 
 async def test_a_lost_stream_is_made_again(recorder, nats_server):

@@ -31,7 +31,7 @@ HELD = """SELECT pid FROM pg_stat_activity
 
 
 def run_the_manuals(program, database_url, folder):
-    [line] = re.findall(rf"^{program} .*", "".join(examples("backup.md", "sh")), re.MULTILINE)
+    [line] = re.findall(rf"^{program} .*", "".join(examples("operations.md", "sh")), re.MULTILINE)
     path = f"{programs.find(program).parent}:{os.environ['PATH']}"
     variables = {"PATH": path, "BERTH_DATABASE_URL": database_url}
     subprocess.run(line, shell=True, check=True, cwd=folder, env=variables)

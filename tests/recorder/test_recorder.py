@@ -33,7 +33,7 @@ async def test_it_stores_the_log_and_trims_it(recorder, nats_server, database_ur
         async def trimmed():
             return await messages_held(writer) == 3  # Each subject keeps its last.
 
-        await async_wait_until(trimmed, 20)
+        await async_wait_until(trimmed)
     assert sql(database_url, BINDS) == [
         ("a", "bound"),
         ("b", "failed"),
@@ -66,7 +66,7 @@ async def test_a_standby_takes_over_in_a_burst(recorder, nats_server, database_u
 
 async def test_it_waits_for_postgres(recorder, nats_server, database_url, postgres_server):
     postgres_server.stop()
-    wait_until(lambda: "Postgres at" in "".join(recorder.waits()), 20)
+    wait_until(lambda: "Postgres at" in "".join(recorder.waits()))
     async with writing(nats_server) as writer:
         await writer.append("decisions", decided("a"))
         postgres_server.start()
@@ -145,7 +145,7 @@ async def test_a_restored_store_begins_a_new_log(
         async with writing(nats_server) as writer:
             return writer.log.id != first_log
 
-    await async_wait_until(replaced, 30)
+    await async_wait_until(replaced)
     await append_then_stop("c")
     assert sql(database_url, "SELECT pod FROM attempts ORDER BY ordinal") == [
         ("a",),
