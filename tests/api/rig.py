@@ -2,11 +2,9 @@
 
 import http.client
 import json
-import subprocess
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-from berth_cli.local import programs
 from tests.rig import free_port, wait_until
 from tests.rig.services import Service
 
@@ -49,10 +47,3 @@ def _listens(api):
         except ConnectionRefusedError:
             return False
     return True
-
-
-def write_certificate(certificate, key):
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=api"
-    more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    command = [programs.find("openssl"), *request.split(), *more]
-    subprocess.run(command, check=True, capture_output=True)

@@ -14,9 +14,10 @@ from berth.events.types import Changed
 from berth.model.node import Node
 from berth_api.app import create_app
 from berth_cli.main import main
-from tests.api.rig import TOKEN, api_with, call, write_certificate
+from tests.api.rig import TOKEN, api_with, call
 from tests.recorder.rig import decided, store
 from tests.rig import ApiServer, wait_until
+from tests.rig.certificates import self_signed
 
 PRIVATE = "payroll"
 OPEN_ROUTES = {"/", "/web/{name:str}", "/healthz", "/readyz", "/metrics"}
@@ -211,8 +212,7 @@ def test_the_commands_send_a_token(api):
 
 
 def test_tls_with_a_certificate_that_is_renewed(history, tmp_path):
-    certificate, key = tmp_path / "tls.crt", tmp_path / "tls.key"
-    write_certificate(certificate, key)
+    certificate, key = self_signed(tmp_path)
     files = {"tls_cert_file": certificate, "tls_key_file": key}
     with api_with(tmp_path, history, auth_token=TOKEN, **files) as api:
         earlier = Client(api.url, token=TOKEN, ca_file=certificate)
@@ -221,7 +221,7 @@ def test_tls_with_a_certificate_that_is_renewed(history, tmp_path):
             Client(api.url, ca_file=certificate).subscribe()
         key.write_text("half written")
         assert len(list(earlier.decisions())) == 1
-        write_certificate(certificate, key)
+        self_signed(tmp_path)
         flags = ["--server", api.url, "--ca-file", str(certificate)]
         shown = CliRunner().invoke(main, ["history", *flags], env={"BERTH_TOKEN": TOKEN})
         assert PRIVATE in shown.stdout

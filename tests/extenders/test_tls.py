@@ -1,27 +1,21 @@
 import base64
 import ssl
-import subprocess
 
 import pytest
 
 from berth.config import load_config
 from berth.extenders.errors import CallError
 from berth.extenders.tls import TlsSource
-from berth_cli.local import programs
 from tests.builders import node, pod
 from tests.extenders.server import ExtenderServer, pass_all, write_config
+from tests.rig.certificates import self_signed
 
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory):
     folder = tmp_path_factory.mktemp("keys")
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     for name in ("server", "client"):
-        details = f"-subj /CN={name} -addext subjectAltName=DNS:{name}.test"
-        command = f"{request} {details} -keyout {name}.key -out {name}.crt".split()
-        subprocess.run(
-            [programs.find("openssl"), *command], cwd=folder, check=True, capture_output=True
-        )
+        self_signed(folder, name, f"DNS:{name}.test")
     return folder
 
 

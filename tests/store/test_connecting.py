@@ -1,35 +1,26 @@
 """TLS and credentials, against a server that accepts nothing else."""
 
 import os
-import subprocess
 
 import pytest
 from sqlalchemy import text
 
 from berth.errors import InputError, UnavailableError
 from berth.store.database import BlockingDatabase, Database
-from berth_cli.local import programs
 from tests.recorder.rig import sql, store
 from tests.rig import Postgres
+from tests.rig.certificates import self_signed
 
 SESSION = text("""SELECT ssl, current_setting('application_name')
     FROM pg_stat_ssl WHERE pid = pg_backend_pid()""")
-
-
-def sign(certificate, key):
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-    rest = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    command = [programs.find("openssl"), *request.split(), *rest]
-    subprocess.run(command, check=True, capture_output=True)
 
 
 @pytest.fixture(scope="module")
 def secured(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tls")
     server, data = Postgres(folder), folder / "data"
-    server.ca, server.other_ca = data / "server.crt", folder / "other.crt"
-    sign(server.ca, data / "server.key")
-    sign(server.other_ca, folder / "other.key")
+    server.ca, _ = self_signed(data, "server")
+    server.other_ca, _ = self_signed(folder, "other")
     os.chown(data / "server.key", data.stat().st_uid, data.stat().st_gid)
     (data / "postgresql.auto.conf").write_text("ssl = on\n")
     (data / "pg_hba.conf").write_text("hostssl all all 127.0.0.1/32 scram-sha-256\n")

@@ -4,7 +4,6 @@ import itertools
 import json
 import shutil
 import ssl
-import subprocess
 import threading
 
 import grpc
@@ -12,10 +11,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from berth_cli.local import programs
 from berth_topology_updater.node import pod_resources
 from berth_topology_updater.node.errors import ScanError
 from berth_topology_updater.node.scanning import scan
+from tests.rig.certificates import self_signed
 from tests.topology.kubelet import GI, attributes, devices, figures, listing, memory, pod_zones
 
 NIC = "example.com/nic"
@@ -158,10 +157,7 @@ async def test_the_configuration_file(node, fields, policy, scope, old_name):
 
 
 async def test_the_configuration_from_configz(node):
-    crt, key, token = (node.root / name for name in ("crt", "key", "token"))
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=kubelet"
-    more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", crt]
-    subprocess.run([programs.find("openssl"), *request.split(), *more], capture_output=True)
+    (crt, key), token = self_signed(node.root), node.root / "token"
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(crt, key)
     token.write_text("secret\n")
