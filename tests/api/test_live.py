@@ -107,7 +107,7 @@ async def test_readyz_speaks_for_the_whole_system(tmp_path, database_url, nats_s
             waits = await asyncio.to_thread(api.waits)
             return len(waits) == len(expected) and all(map(str.__contains__, waits, expected))
 
-        await async_wait_until(matches, 20, expected)
+        await async_wait_until(matches, what=expected)
 
     services = [Health(name) for name in ("node-watcher", "scheduling-core", "binder", "recorder")]
     with serving_api(tmp_path, database_url, nats_server.url) as api:

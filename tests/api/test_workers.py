@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 import psycopg
@@ -75,4 +75,5 @@ def test_a_worker_that_dies_fails_its_own_request_only(api, database_url):
 def test_workers_do_not_outlive_a_killed_api(api):
     [worker] = workers(api)
     api.kill()
-    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    with suppress(psutil.NoSuchProcess):
+        wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE)

@@ -65,7 +65,7 @@ async def first_failure(url):
     return health.waits[0]
 
 
-async def test_tls_sends_nothing_to_a_server_that_lacks_it():
+async def told_to_a_plain_server(scheme):
     """A stand-in with a plain server's greeting, since a real one does not show what it got."""
     received = asyncio.Queue()
 
@@ -75,11 +75,14 @@ async def test_tls_sends_nothing_to_a_server_that_lacks_it():
         writer.close()
 
     async with await asyncio.start_server(greet, "127.0.0.1") as server:
-        rest = f"://me:hunter2@127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        assert "secure connection" in await first_failure(f"tls{rest}")
-        assert await received.get() == b""
-        await first_failure(f"nats{rest}")
-        assert b"hunter2" in await received.get()
+        port = server.sockets[0].getsockname()[1]
+        return await first_failure(f"{scheme}://me:hunter2@127.0.0.1:{port}"), await received.get()
+
+
+async def test_tls_sends_nothing_to_a_server_that_lacks_it():
+    failure, received = await told_to_a_plain_server("tls")
+    assert ("secure connection" in failure, received) == (True, b"")
+    assert b"hunter2" in (await told_to_a_plain_server("nats"))[1]
 
 
 async def test_both_sides_check_the_others_certificate(tmp_path):

@@ -56,7 +56,7 @@ class Story:
         kube.create(PODS, pod("theirs", "9", schedulerName="other"))
         kube.create(PODS, pod("pinned", "500m", nodeName="n1"))
         kube.create(PODS, launcher("windows", 2 * G))
-        wait_until(lambda: up.get("/v1/why?pod=virt-launcher-windows"))
+        wait_until(lambda: self.decisions("virt-launcher-windows"))
         wait_until(lambda: up.get("/v1/vms?name=windows"))
 
     def wait_for_nodes(self):

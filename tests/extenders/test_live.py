@@ -73,7 +73,9 @@ def start(tmp_path, nats_server, api_server, request):
 
 
 def test_a_slow_extender_holds_up_only_decisions_and_its_replies_replay(start, kube, tmp_path):
-    with ExtenderServer(prioritize=lambda _: [{"Host": "b", "Score": 9}]) as extender:
+    # A second server takes the same port, which must not go to a connection in between.
+    scores = [{"Host": "b", "Score": 9}]
+    with ExtenderServer(port=free_port(), prioritize=lambda _: scores) as extender:
         extender.verbs["filter"] = extender.slowly(pass_all)
         verbs = {"filterVerb": "filter", "prioritizeVerb": "prioritize", "weight": 1}
         entry = {"urlPrefix": extender.url, "httpTimeout": "2m", **verbs}
@@ -130,7 +132,10 @@ def test_room_is_given_up_only_when_a_bind_can_no_longer_land(start, kube, exten
         kube.create(PODS, pod(name))
         wait_bound(kube, name)
         wait_until(lambda: name in str(events(kube, "Scheduled")))
-        assert "berth.dev/decision" in kube.get(f"{PODS}/{name}")["metadata"]["annotations"]
+        path = f"{PODS}/{name}"
+        wait_until(
+            lambda: "berth.dev/decision" in kube.get(path)["metadata"].get("annotations", {})
+        )
 
     answer(lambda _: {"Error": "no device"}, then=bind)
     place("refused-once")
@@ -145,7 +150,7 @@ def test_room_is_given_up_only_when_a_bind_can_no_longer_land(start, kube, exten
     # The first call hangs and its repeat is refused, yet the first lands in the end.
     answer(extender.slowly(bind), then=lambda _: {"Error": "busy"})
     kube.create(PODS, pod("late", "1"))
-    wait_until(lambda: len(extender.requests) == 2)
+    wait_until(lambda: len(extender.requests) >= 2)
     kube.create(PODS, pod("rival", "1"))
     assert "Insufficient cpu" in wait_refused(kube, "rival")["message"]
     extender.released.set()

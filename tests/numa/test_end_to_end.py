@@ -1,19 +1,14 @@
 """Reports through the real servers. No kubelet runs: the tests write the reports themselves."""
 
-import asyncio
 import random
 from contextlib import closing
 
 import pytest
 
-from berth.bus.connection import connect
-from berth.bus.log import Log
 from berth.engine.plugins.node_resource_topology import CANNOT_ALIGN
 from berth.past.progress import Progress
 from berth.past.replay import replay
 from berth.past.source import DecisionFilter
-from berth.runtime.health import Health
-from berth.runtime.settings import Settings
 from berth.store.database import BlockingDatabase
 from berth.store.source import PostgresSource
 from tests.builders import NODES, PODS
@@ -22,20 +17,10 @@ from tests.load.reports import report as usage_report
 from tests.numa.rig import PLUGIN, WRITERS, big_node, naming, pinned, report
 from tests.past.rig import Story
 from tests.rig import wait_until
-from tests.rig.ledger import read_ledger
+from tests.rig.ledger import logged
 from tests.rig.services import Scheduling, Service
 
 GROUP, PLURAL = "topology.node.k8s.io", "noderesourcetopologies"
-
-
-def logged_reports(nats_server):
-    async def read():
-        async with connect(nats_server.url, Health("test")) as bus:
-            ledger, reader = await read_ledger(await Log.open(bus, Settings.log_max_bytes))
-            await reader.close()
-            return ledger.topologies
-
-    return asyncio.run(read())
 
 
 def in_version(version, manifest):
@@ -71,9 +56,9 @@ def test_a_resource_installed_later_reaches_the_log_and_decisions(
         del gapped["zones"][0]
         kube.create(path, in_version(version, gapped))
         kube.create(path, in_version(version, report(3, 3)))
-        logged = wait_until(lambda: logged_reports(nats_server), poll_s=0.5)
-        assert list(logged) == ["n"]
-        assert logged["n"].time is not None
+        reports = wait_until(lambda: logged(nats_server, "NodeResourceTopology"))
+        assert list(reports) == ["n"]
+        assert reports["n"].time is not None
         assert "node-0 is missing" in updater.log_file.read_text()
 
         kube.create(PODS, pinned("first", 4))

@@ -55,6 +55,11 @@ def count(database_url, condition="true"):
     return sql(database_url, f"SELECT count(*) FROM attempts WHERE {condition}")[0][0]
 
 
+def terms(database_url):
+    """A decision's id holds a number that each term of the core draws anew."""
+    return sql(database_url, "SELECT count(DISTINCT substr(id::text, 15, 9)) FROM attempts")[0][0]
+
+
 @contextmanager
 def churn(kube, database_url, number):
     """The count of nodes changes, so each stuck pod gets a new decision."""
@@ -94,7 +99,8 @@ def live_run(folder, kube, api_server, nats_server, database_url, extender):
                     services.core.start()
                 if number == 6:
                     write_config(config, entry, profiles=[{"pluginConfig": [PACKING]}], **QUICK)
-            if number > 11 and count(database_url) >= DECISIONS:
+            # The history may lag by whole rounds.
+            if number > 11 and count(database_url) >= DECISIONS and terms(database_url) >= 3:
                 return
 
 
@@ -113,9 +119,7 @@ def test_ten_thousand_live_decisions_replay_with_no_difference(
     assert count(database_url, "document -> 'victims' IS NOT NULL") > 0
     assert count(database_url, "document -> 'extender_replies' IS NOT NULL") > 100
     assert sql(database_url, "SELECT count(DISTINCT config_hash) FROM decisions") == [(2,)]
-    # A decision's id holds a number that each term of the core draws anew.
-    terms = "SELECT count(DISTINCT substr(id::text, 15, 9)) FROM attempts"
-    assert sql(database_url, terms)[0][0] >= 3
+    assert terms(database_url) >= 3
     [(checkpointed,)] = sql(database_url, "SELECT min(time) FROM batches WHERE checkpoint")
 
     def differing(*arguments):
