@@ -1,4 +1,4 @@
-# Prometheus alert rules for Berth. docs/operations.md says what each part's absence means.
+# Prometheus alert rules for Berth. docs/faults.md says what each part's absence means.
 groups:
   - name: berth
     rules:

@@ -1,4 +1,4 @@
-"""The decisions in the log and on the feed, read as docs/events.md and docs/feed.md describe."""
+"""The decisions in the log and on the feed, read as docs/architecture.md and docs/feed.md describe."""
 
 import asyncio
 import json
