@@ -1,4 +1,5 @@
 # The rights that Berth needs. Observing takes berth-observer alone; scheduling takes both roles.
+# Each is named for what it allows. The Helm chart has its own, named for its services.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -70,7 +71,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: berth-api
+  name: berth-token-reviewer
 rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -103,7 +104,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: berth-strategy-agent
+  name: berth-strategy-reader
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -127,7 +128,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: berth-topology-scanner
+  name: berth-topology-writer
 rules:
   - apiGroups: [""]
     resources: [nodes]

@@ -39,7 +39,11 @@ def cluster(tmp_path_factory):
     with ApiServer(folder) as server:
         manifests = (Path(__file__).parents[2] / "deploy" / "rbac.yaml").read_text()
         for role in yaml.safe_load_all(manifests):
-            if role["metadata"]["name"] in ("berth-api", "berth-reader", "berth-feed-editor"):
+            if role["metadata"]["name"] in (
+                "berth-token-reviewer",
+                "berth-reader",
+                "berth-feed-editor",
+            ):
                 server.client.create(f"{RBAC}/clusterroles", role)
         yield server
     shutil.rmtree(folder / "etcd")
@@ -93,7 +97,9 @@ def in_force(kube, account, role):
 
 def kubeconfig_of_the_api(cluster, folder):
     config = yaml.safe_load(cluster.kubeconfig.read_text())
-    config["users"][0]["user"] = {"token": token_of(cluster, "api", "berth-api", audiences=[])}
+    config["users"][0]["user"] = {
+        "token": token_of(cluster, "api", "berth-token-reviewer", audiences=[])
+    }
     (folder / "kubeconfig").write_text(json.dumps(config))
     return folder / "kubeconfig"
 

@@ -28,7 +28,7 @@ INVALID = {"data": {"strategies.yaml": "- {name: web, command_regex: (}"}}
 def api_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kubernetes")
     with ApiServer(folder) as server:
-        server.agent_kubeconfig = kubeconfig_with(server, "berth-strategy-agent")
+        server.agent_kubeconfig = kubeconfig_with(server, "berth-strategy-reader")
         web = pod("web", labels={"app": "web"}, nodeName="n1")
         server.web_uid = server.client.create(PODS, web)["metadata"]["uid"]
         yield server

@@ -38,7 +38,7 @@ def test_the_object_follows_the_kubelet(node, api_server, kube, tmp_path):
         return metric(service, "berth_topology_scans_total", "unchanged")
 
     uid = kube.create(builders.NODES, builders.node("n1"))["metadata"]["uid"]
-    settings = {"kubeconfig": kubeconfig_with(api_server, "berth-topology-scanner"), **node.flags}
+    settings = {"kubeconfig": kubeconfig_with(api_server, "berth-topology-writer"), **node.flags}
     # So long an interval leaves only the state files to cause a scan.
     settings |= {"role": "node", "scan_interval_seconds": 3600}
     with Service("topology-updater", tmp_path, **settings) as service:

@@ -7,10 +7,10 @@ import msgspec
 
 from berth.kube.client import KubeClient
 from berth.kube.rights import BIND, Right, may
-from berth.objects.kinds import Kind, kinds_on
+from berth.kube.watch import list_once
+from berth.objects.kinds import KINDS, Kind, kinds_on
 from berth.objects.meta import WireObject
 from berth_cli.doctor.finding import Finding, ok, problem
-from berth_cli.doctor.listing import items
 
 _COMPONENT = "app.kubernetes.io/component"
 
@@ -23,9 +23,9 @@ def _to_follow(kinds: list[Kind]) -> list[Right]:
     ]
 
 
-_NEEDS = {
+NEEDS = {
     "node-watcher": _to_follow(kinds_on("cluster")),
-    "topology-updater": _to_follow(kinds_on("topology")),
+    "topology-updater": _to_follow([*kinds_on("topology"), KINDS["Node"]]),
     "binder": [
         BIND,
         Right("patch", "pods/status"),
@@ -38,14 +38,15 @@ _NEEDS = {
         ),
     ],
 }
+"""By service. A test holds this, deploy/rbac.yaml and the chart's rules to one another."""
 
 
 async def check_rights(kube: KubeClient, *, observe: bool) -> AsyncIterator[Finding]:
     accounts = await _chart_accounts(kube) or [
-        (service, None) for service in _NEEDS if not (observe and service == "binder")
+        (service, None) for service in NEEDS if not (observe and service == "binder")
     ]
     for service, user in accounts:
-        needs = _NEEDS[service]
+        needs = NEEDS[service]
         verdicts = await asyncio.gather(*(may(kube, right, user) for right in needs))
         who = f"{service}, as {user or 'you'},"
         if missing := [str(right) for right, held in zip(needs, verdicts, strict=True) if not held]:
@@ -63,11 +64,11 @@ async def _chart_accounts(kube: KubeClient) -> list[tuple[str, str | None]]:
     if not await may(kube, Right("list", "serviceaccounts")):
         return []
     labelled = {
-        "labelSelector": f"app.kubernetes.io/name=berth,{_COMPONENT} in ({','.join(_NEEDS)})"
+        "labelSelector": f"app.kubernetes.io/name=berth,{_COMPONENT} in ({','.join(NEEDS)})"
     }
     found = [
         msgspec.json.decode(item, type=WireObject).metadata
-        async for item in items(kube, "/api/v1/serviceaccounts", labelled)
+        async for item in list_once(kube, "/api/v1/serviceaccounts", labelled)
     ]
     return [
         (each.labels[_COMPONENT], f"system:serviceaccount:{each.namespace}:{each.name}")

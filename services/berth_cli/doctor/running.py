@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from msgspec import Struct
-
+from berth.client.pending import Pending, PendingGroup
+from berth.client.system import System
 from berth.errors import BerthError, InputError
-from berth.store.pending import Pending, PendingGroup
 from berth_cli.doctor.finding import Finding, ok, problem, some_of, warning
 from berth_cli.remote import Remote
 
@@ -19,17 +18,10 @@ _FIX_BY_SYMPTOM = {
 }
 
 
-class _System(Struct):
-    version: str
-    waiting_for: list[str]
-    servers: dict[str, str]
-    notes: list[str]
-
-
 def check_berth(server: str) -> Iterator[Finding]:
     remote = Remote(server)
     try:
-        system = remote.ask("/v1/system", _System)
+        system = remote.ask("/v1/system", System)
     except BerthError as error:
         fix = (
             "Check --server, and give a token that may read the history."

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from berth.errors import UnavailableError
 from berth.kube.client import KubeClient
-from berth.kube.watch import served_path
+from berth.kube.watch import list_once, served_path
 from berth.model.usage import NodeMetric
 from berth.objects.kinds import KINDS
 from berth_cli.doctor.finding import Finding, ok, problem, some_of, warning
-from berth_cli.doctor.listing import items, read_all
+from berth_cli.doctor.listing import read_all
 
 _METRICS_API = "/apis/metrics.k8s.io/v1beta1/nodes"
 _STALE = timedelta(seconds=180)
@@ -43,7 +43,7 @@ async def _metrics_api(kube: KubeClient) -> Finding:
                 "the cluster has neither metrics.k8s.io nor NodeMetric objects",
                 "To schedule by real load, install metrics-server, or set --usage-source.",
             )
-        count = len([item async for item in items(kube, _METRICS_API)])
+        count = len([item async for item in list_once(kube, _METRICS_API)])
     except UnavailableError as error:
         return problem("usage", str(error), "Check metrics-server, and your right to list from it.")
     if not count:

@@ -23,14 +23,17 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}-{{ $component }}, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}
 {{- end }}
+{{- /* For the api's callers. deploy/rbac.yaml has the same two, and Helm may not take those over. */}}
+{{- $callers := dict
+  "reader" `[{apiGroups: [berth.dev], resources: [history], verbs: [get]}]`
+  "feed-editor" `[{apiGroups: [berth.dev], resources: [feeds], verbs: [create, delete]}]` }}
+{{- range $role, $rules := $callers }}
+{{- $found := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (printf "%s-%s" $name $role) }}
+{{- if or (not $found) (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) }}
 ---
-# For the api's callers: everything that changes nothing, in every namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {{- include "berth.metadata" (list . "reader") | nindent 2 }}
-rules: [{apiGroups: [berth.dev], resources: [history], verbs: [get]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {{- include "berth.metadata" (list . "feed-editor") | nindent 2 }}
-rules: [{apiGroups: [berth.dev], resources: [feeds], verbs: [create, delete]}]
+metadata: {{- include "berth.metadata" (list $ $role) | nindent 2 }}
+rules: {{ $rules }}
+{{- end }}
+{{- end }}
