@@ -1,15 +1,14 @@
 """/v1/pending and /v1/nodes: the cluster as the history holds it."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
 
 from litestar import get
 from litestar.di import NamedDependency
 from litestar.exceptions import NotFoundException
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery
 from msgspec import Struct
 
-from berth.client.times import parse_time
+from berth.client.pending import Pending
 from berth.errors import InputError
 from berth.past.times import stamp
 from berth.store.node_use import (
@@ -20,12 +19,10 @@ from berth.store.node_use import (
     read_contents,
     read_use,
 )
-from berth.store.pending import Pending, read_pending
+from berth.store.pending import read_pending
 from berth_api.backend import Backend
-from berth_api.parameters import TIME_FORMS, check_only
+from berth_api.parameters import At, check_only, time_in
 from berth_api.workers import AnyRequest
-
-At = Annotated[str | None, QueryParameter(description=f"By default, now. {TIME_FORMS}")]
 
 
 class Nodes(Struct, frozen=True):
@@ -54,7 +51,7 @@ async def list_nodes(
 ) -> Nodes:
     """Each node's allocatable resources, and how much of them its pods request."""
     check_only(request, "at")
-    time = parse_time(at, "at") if at else None
+    time = time_in(at, "at")
     earliest, now = await read_beginning(backend.database), datetime.now(UTC)
     if time and earliest and not earliest <= time <= now:
         # Rounded up, so that it is inside.
@@ -70,7 +67,7 @@ async def get_node(
 ) -> NodeContents:
     """One node, with its unfinished pods."""
     check_only(request, "at")
-    time = parse_time(at, "at") if at else None
+    time = time_in(at, "at")
     if "\0" in name or not (contents := await read_contents(backend.database, name, time)):
         raise NotFoundException(f"there is no node named {name!r} at that time")
     return contents

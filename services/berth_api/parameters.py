@@ -1,5 +1,6 @@
-"""The query parameters that choose decisions, and the checks that Litestar leaves out."""
+"""The query parameters that routes share, and the checks that Litestar leaves out."""
 
+from datetime import datetime
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -12,7 +13,15 @@ from berth.model.decision import Outcome
 from berth.past.source import DecisionFilter
 
 _OUTCOMES = ", ".join(get_args(Outcome))
-TIME_FORMS = "RFC 3339, a date, or how long ago, such as 90m."
+_TIME_FORMS = "RFC 3339, a date, or how long ago, such as 90m."
+
+At = Annotated[str | None, QueryParameter(description=f"By default, now. {_TIME_FORMS}")]
+Since = Annotated[str | None, QueryParameter(description=f"Included. {_TIME_FORMS}")]
+Until = Annotated[str | None, QueryParameter(description=f"Excluded. {_TIME_FORMS}")]
+
+
+def time_in(text: str | None, parameter: str) -> datetime | None:
+    return parse_time(text, parameter) if text else None
 
 
 def decision_filter(
@@ -20,14 +29,14 @@ def decision_filter(
     pod: Annotated[str | None, QueryParameter(description="NAME or NAMESPACE/NAME.")] = None,
     node: FromQuery[str | None] = None,
     outcome: Annotated[str | None, QueryParameter(description=f"One of {_OUTCOMES}.")] = None,
-    since: Annotated[str | None, QueryParameter(description=f"Included. {TIME_FORMS}")] = None,
-    until: Annotated[str | None, QueryParameter(description=f"Excluded. {TIME_FORMS}")] = None,
+    since: Since = None,
+    until: Until = None,
 ) -> DecisionFilter:
     """An empty parameter, as a form sends it, filters nothing."""
     if outcome and outcome not in get_args(Outcome):
         raise InputError(f"outcome: {outcome!r} is not one of {_OUTCOMES}")
-    start = parse_time(since, "since") if since else None
-    end = parse_time(until, "until") if until else None
+    start = time_in(since, "since")
+    end = time_in(until, "until")
     if start and end and start > end:
         raise InputError("since: it is later than until")
     names = (namespace or None, pod or None, node or None, outcome or None)

@@ -1,6 +1,5 @@
 """/v1/why, /v1/decisions/{id}/explain, /v1/fit and /v1/drain. None of them changes anything."""
 
-from datetime import datetime
 from typing import Annotated
 
 from litestar import Response, get, post
@@ -8,7 +7,6 @@ from litestar.di import NamedDependency
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.response import Stream
 
-from berth.client.times import parse_time
 from berth.explain.answer import Explanation
 from berth.questions import what_if
 from berth.questions.requests import DrainRequest, FitRequest
@@ -16,10 +14,9 @@ from berth.questions.why import why, why_decided
 from berth.whatif.answer import Fit
 from berth_api.backend import Backend
 from berth_api.decisions import find_decision
-from berth_api.parameters import TIME_FORMS, check_body, check_only
+from berth_api.parameters import At, check_body, check_only, time_in
 from berth_api.workers import JSON_LINES, AnyRequest
 
-At = Annotated[str | None, QueryParameter(description=f"By default, now. {TIME_FORMS}")]
 Node = Annotated[str | None, QueryParameter(description="A node whose verdict to give in full.")]
 
 
@@ -56,7 +53,7 @@ async def try_fit(
     """Whether some objects' pods would fit, and how many more replicas would."""
     check_only(request, "at")
     await check_body(request, FitRequest)
-    return await backend.workers.answer(request, what_if.fit, data, _time(at))
+    return await backend.workers.answer(request, what_if.fit, data, time_in(at, "at"))
 
 
 @post("/v1/drain", media_type=JSON_LINES, status_code=200)
@@ -69,11 +66,7 @@ async def try_drain(
     """Where the pods of some nodes would go. A long job, with the answer as its one item."""
     check_only(request, "at")
     await check_body(request, DrainRequest)
-    return await backend.workers.stream(request, what_if.drain, data, _time(at))
-
-
-def _time(at: str | None) -> datetime | None:
-    return parse_time(at, "at") if at else None
+    return await backend.workers.stream(request, what_if.drain, data, time_in(at, "at"))
 
 
 ROUTES = (explain_decision, explain_pod, try_fit, try_drain)

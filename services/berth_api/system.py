@@ -5,8 +5,8 @@ from importlib.metadata import version
 
 from litestar import get
 from litestar.di import NamedDependency
-from msgspec import Struct
 
+from berth.client.system import System
 from berth.errors import UnavailableError
 from berth.past.source import DecisionFilter
 from berth.store.history import read_page
@@ -17,15 +17,6 @@ from berth_api.parameters import check_only
 from berth_api.workers import AnyRequest
 
 _REPORTERS = ("topology-updater", "metrics-collector")
-
-
-class System(Struct):
-    version: str
-    waiting_for: list[str]
-    servers: dict[str, str]
-    """The versions of `nats` and `postgres`, if they can be reached."""
-    notes: list[str]
-    """Those of the latest decision."""
 
 
 @get("/v1/system")

@@ -4,12 +4,10 @@ from litestar import Response, get
 from litestar.di import NamedDependency
 from litestar.params import FromQuery
 
-from berth.client.times import parse_time
 from berth.questions.vms import vms
 from berth.whatif.answer import Vms
 from berth_api.backend import Backend
-from berth_api.parameters import check_only
-from berth_api.questions import At
+from berth_api.parameters import At, check_only, time_in
 from berth_api.workers import AnyRequest
 
 
@@ -23,7 +21,7 @@ async def list_vms(
 ) -> Response[Vms]:
     """Each virtual machine's TSC frequency, and where it can migrate."""
     check_only(request, "namespace", "name", "at")
-    time = parse_time(at, "at") if at else None
+    time = time_in(at, "at")
     return await backend.workers.answer(request, vms, namespace or None, name or None, time)
 
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from berth.kube.client import KubeClient
-from berth_demo_nodes.admission import Machine, Zone
+from berth_demo_nodes.admission import Machine
+from berth_demo_nodes.allocation import Zone
 from berth_demo_nodes.objects import Object, read_all
 
 SIMULATED = "berth.dev/simulated"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import grpc
 
+from berth.model.topology import POD_ZONES_ANNOTATION as POD_ZONES
 from berth_topology_updater.node import wire
-from berth_topology_updater.node.report import POD_ZONES
 from berth_topology_updater.node.settings import ScanSettings
 
 CAPTURED = Path(__file__).parent / "captured"

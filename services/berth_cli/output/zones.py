@@ -4,9 +4,8 @@ from typing import Any
 
 import msgspec
 
-from berth.model.quantity import HUGEPAGES_PREFIX, MEMORY
+from berth.model.topology import POD_ZONES_ANNOTATION, is_memory
 from berth_cli.output.layout import print_answer, print_section
-from berth_topology_updater.node.report import POD_ZONES
 
 _FIGURES = ("capacity", "allocatable", "available")
 
@@ -22,7 +21,7 @@ def print_zones(report: dict[str, Any]) -> None:
         for each in zone["resources"]
     ]
     print_section("Zones", [["zone", "resource", *_FIGURES], *rows], right=(2, 3, 4))
-    pods = msgspec.json.decode(report["metadata"]["annotations"].get(POD_ZONES, "{}"))
+    pods = msgspec.json.decode(report["metadata"]["annotations"].get(POD_ZONES_ANNOTATION, "{}"))
     holdings = (
         [pod, zone, ", ".join(f"{name} {_amount(name, n)}" for name, n in amounts.items())]
         for pod, zones in pods.items()
@@ -32,5 +31,4 @@ def print_zones(report: dict[str, Any]) -> None:
 
 
 def _amount(resource: str, amount: str) -> str:
-    in_bytes = resource == MEMORY or resource.startswith(HUGEPAGES_PREFIX)
-    return f"{int(amount) // 2**20}Mi" if in_bytes else amount
+    return f"{int(amount) // 2**20}Mi" if is_memory(resource) else amount

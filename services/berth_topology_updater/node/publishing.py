@@ -6,7 +6,8 @@ import msgspec
 
 from berth.errors import UnavailableError
 from berth.kube.client import KubeClient
-from berth_topology_updater.node.report import API_VERSION, POD_ZONES, Manifest
+from berth.model.topology import POD_ZONES_ANNOTATION
+from berth_topology_updater.node.report import API_VERSION, Manifest
 
 _TOPOLOGIES = f"/apis/{API_VERSION}/noderesourcetopologies"
 
@@ -46,7 +47,9 @@ def _merged(stored: Manifest, report: Manifest, node_uid: str) -> Manifest:
     """The report, with the labels and annotations that others gave the object."""
     metadata = dict(stored["metadata"])
     others = {
-        key: text for key, text in metadata.pop("annotations", {}).items() if key != POD_ZONES
+        key: text
+        for key, text in metadata.pop("annotations", {}).items()
+        if key != POD_ZONES_ANNOTATION
     }
     if annotations := others | report["metadata"]["annotations"]:
         metadata["annotations"] = annotations

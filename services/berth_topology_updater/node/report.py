@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from berth.model.fingerprint import pod_fingerprint
+from berth.model.topology import POD_ZONES_ANNOTATION
 from berth_topology_updater.node.aggregate import Inventory, Shares, Zone
 from berth_topology_updater.node.holdings import PodName
 from berth_topology_updater.node.kubelet_config import Alignment
@@ -13,7 +14,6 @@ from berth_topology_updater.node.kubelet_config import Alignment
 Manifest = dict[str, Any]
 
 API_VERSION = "topology.node.k8s.io/v1alpha2"
-POD_ZONES = "berth.dev/pod-zones"
 # All of an object's annotations together may have 256 KiB.
 _POD_ZONES_BYTES_MAX = 200_000
 _OLD_POLICY_NAMES = {
@@ -65,7 +65,7 @@ def _annotations(pods: Mapping[PodName, Shares]) -> dict[str, str]:
         for (zone, resource), amount in shares.items():
             zones.setdefault(_zone_name(zone), {})[resource] = str(amount)
     text = msgspec.json.encode(holdings, order="sorted")
-    return {POD_ZONES: text.decode()} if len(text) <= _POD_ZONES_BYTES_MAX else {}
+    return {POD_ZONES_ANNOTATION: text.decode()} if len(text) <= _POD_ZONES_BYTES_MAX else {}
 
 
 def _zone_name(index: int) -> str:

@@ -20,7 +20,7 @@ from berth.model.vm import KubeVirt, VirtualMachineInstance
 from berth.objects.meta import Wire
 from berth.objects.vm import InstanceSpec, WireInstance, read_instance
 from berth.tsc.frequencies import SCHEDULABLE_LABEL, timer_faults
-from berth.tsc.hints import Hinter, gets_hint
+from berth.tsc.hints import Hinter
 from berth.tsc.labels import relabelled
 from berth.tsc.launchers import (
     API_VERSION,
@@ -185,8 +185,8 @@ class Machines:
         yield instance.child("Pod", self._pod_metadata(instance), pod_spec, "")
 
     def _selector(self, vm: VirtualMachineInstance) -> dict[str, str]:
-        if vm.hint is None and gets_hint(vm):
-            vm = replace(vm, hint=self._hinter.lowest)
+        if vm.hint is None:
+            vm = replace(vm, hint=self._hinter.hint_for(vm))
             self._notes.add(f"assumed to get the TSC hint {vm.hint} Hz", vm.key)
         # Nodes written by hand often lack the label that every kubelet sets.
         architecture = {_ARCHITECTURE_LABEL: vm.architecture} if self._by_architecture else {}

@@ -8,19 +8,22 @@ from berth.errors import InputError
 from berth.events.core_order import CoreOrder
 from berth.events.ledger import Ledger
 from berth.events.types import LOG_START, Decided
-from berth.past.source import Source
-from berth.past.start import StateLost, start_for
+from berth.past.source import Recorded, Source
+from berth.past.start import start_for
 from berth.past.times import place_of
 
-__all__ = ["StateLost", "engine_of", "ledger_at", "state_at", "state_before"]
 
-
-def state_before(source: Source, decision_id: str) -> tuple[Engine, Decided]:
-    """What the decision rested on, and the decision as it was logged."""
+def find_decision(source: Source, decision_id: str) -> Recorded:
     recorded = source.decision(decision_id)
     if recorded is None:
         perhaps = ", or it has expired" if source.has_expired() else ""
         raise InputError(f"there is no decision with the id {decision_id}{perhaps}")
+    return recorded
+
+
+def state_before(source: Source, decision_id: str) -> tuple[Engine, Decided]:
+    """What the decision rested on, and the decision as it was logged."""
+    recorded = find_decision(source, decision_id)
     start = start_for(source, recorded.place)
     ledger, order = Ledger.restore(start.checkpoint), CoreOrder(start.as_of)
     for batch in start.batches(source, recorded.place):

@@ -4,7 +4,6 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from berth.errors import InputError
 from berth.explain.answer import Explanation, Member, WorkloadPods
 from berth.explain.explaining import explain_decision, explain_state, outline
 from berth.explain.life import Life
@@ -12,7 +11,8 @@ from berth.explain.words import counted, listed
 from berth.model.decision import Decision
 from berth.model.pod import Pod
 from berth.past.source import PODS_MAX, PodVersion, Source
-from berth.past.state import StateLost, state_at, state_before
+from berth.past.start import StateLost
+from berth.past.state import find_decision, state_at, state_before
 from berth.past.times import span_of
 from berth.questions.lives import life_of
 from berth.questions.targets import Target, find_pods
@@ -32,10 +32,7 @@ def why(source: Source, text: str, namespace: str | None, node: str | None) -> E
 
 
 def why_decided(source: Source, decision_id: str, node: str | None) -> Explanation:
-    recorded = source.decision(decision_id)
-    if recorded is None:
-        perhaps = ", or it has expired" if source.has_expired() else ""
-        raise InputError(f"there is no decision with the id {decision_id}{perhaps}")
+    recorded = find_decision(source, decision_id)
     ref = recorded.decision.pod
     life = life_of(source, Pod(ref.name, ref.namespace, ref.uid))
     return _at_decision(source, recorded.decision, life, node)
