@@ -29,7 +29,6 @@ def doctor(kubeconfig: Path | None, observe: bool, output: str, server: str) -> 
 
     It changes nothing, and exits 1 if it finds a problem. A warning alone gives 0.
     """
-
     statuses = set()
 
     def report(finding: Finding) -> None:
@@ -48,7 +47,6 @@ def doctor(kubeconfig: Path | None, observe: bool, output: str, server: str) -> 
 
 
 def _print_line(finding: Finding) -> None:
-
     status = click.style(finding.status.ljust(_STATUS_WIDTH), fg=_COLOURS[finding.status])
     click.echo(f"{status}{finding.check:<{_CHECK_WIDTH}}{printable(finding.message)}")
     if finding.fix:

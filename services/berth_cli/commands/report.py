@@ -26,7 +26,6 @@ def report(
 
     Run it after `berth up --observe` has watched a cluster for a while.
     """
-
     answer = Remote(server).ask("/v1/report", Report, namespace=namespace, since=since, until=until)
     if output == "json":
         print_json(answer)

@@ -61,7 +61,6 @@ def simulate(
       berth simulate examples/cluster.yaml examples/shop.yaml
       kubectl get nodes,pods -A -o yaml | berth simulate - new-app.yaml --top 3
     """
-
     loaded = read_config(config)
     documents: Iterable[Document] = with_progress(read_documents(files), "objects read")
     ask = None

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from berth.errors import InputError
-from berth.files.text import decode, read_text
+from berth.files.text import read_stream, read_text
 from berth.model.strategy import ConfigMap, Strategy
 from berth_cli.options import EXIT_NO, option, output_option, server_option
 from berth_cli.options.times import TIME_FORMS, time_option
@@ -106,7 +106,7 @@ def _read(file: str) -> tuple[Strategy, ...]:
     from berth.objects.strategy import read_cluster_strategies
 
     source = "standard input" if file == "-" else file
-    text = decode(sys.stdin.buffer.read()) if file == "-" else read_text(Path(file))
+    text = read_stream(sys.stdin.buffer, source) if file == "-" else read_text(Path(file))
     strategies = read_cluster_strategies(text, source)
     # A failed command at the start of a pipe must not delete everything.
     if not strategies and "[]" not in text:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-_NAMES_SHOWN = 3
+from berth.explain.words import listed
 
 
 class Finding(Struct, frozen=True):
@@ -28,6 +28,4 @@ def problem(check: str, message: str, fix: str) -> Finding:
 
 
 def some_of(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    rest = len(ordered) - _NAMES_SHOWN
-    return ", ".join(ordered[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+    return listed(sorted(names))

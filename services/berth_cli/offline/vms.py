@@ -20,7 +20,6 @@ from berth_cli.output.text import tell
 def vms_in_files(
     files: tuple[str, ...], config: Path | None, namespace: str | None, name: str | None
 ) -> Vms:
-
     engine = Engine(registry=installed_plugins())
     engine.apply(Configured(LOG_START, read_config_aloud(config)))
     manifests = read_manifests(read_documents(files))
