@@ -1,1 +1,1 @@
-"""Simulated kubelets and a changing workload, for the demo cluster. No container ever runs."""
+"""demo-nodes: simulated kubelets and a changing workload. No container ever runs. Internal."""

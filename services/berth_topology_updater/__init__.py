@@ -1,1 +1,1 @@
-"""NUMA zones and CPU clock frequencies: a role for each node, and one for the cluster."""
+"""NUMA zones and CPU clock frequencies: a role for each node, and one for the cluster. Internal."""

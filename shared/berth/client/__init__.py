@@ -1,9 +1,11 @@
 """Query Berth's history and follow its decisions, knowing only the server's URL.
 
-from berth.client import Client
+    from berth.client import Client
 
-for decision in Client().decisions(outcome="unschedulable", since="1h"):
-    print(decision.pod, decision.message)
+    for decision in Client().decisions(outcome="unschedulable", since="1h"):
+        print(decision.pod, decision.message)
+
+The names in `__all__` are public. The modules of this package are internal.
 """
 
 from berth.client.client import Client
