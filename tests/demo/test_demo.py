@@ -1,4 +1,8 @@
-"""`berth up --demo`, used the way that it suggests."""
+"""`berth up --demo`, used the way that it suggests and as the manual shows.
+
+The tests share one demo, and run in this order. The last makes room for a pod that the others need
+to be waiting.
+"""
 
 import json
 import subprocess
@@ -8,8 +12,12 @@ import pytest
 from berth_demo_nodes.admission import POD_ZONES
 from berth_demo_nodes.fleet import HOT, NIC
 from tests import builders
+from tests.manual.pages import PAGES, ROOT
+from tests.manual.runner import run_page
 from tests.rig import wait_until
 from tests.rig.up import Up
+
+ADDS_A_NODE = ROOT / "docs" / "running.md"
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +46,13 @@ def test_it_says_where_things_are_and_shows_decisions(demo):
     for fact in (demo.url, demo.subscriber_url, f"{demo.data_dir}/kubeconfig", "are simulated"):
         assert fact in demo.output
     wait_until(lambda: "giant-model" in demo.output and "highmem-c1" in demo.output)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != ADDS_A_NODE], ids=lambda page: page.name
+)
+def test_the_manuals_samples(demo, page, tmp_path):
+    run_page(page, demo, tmp_path)
 
 
 def test_only_two_deployments_fit_nowhere(demo):
@@ -121,3 +136,8 @@ def test_vms_run_where_their_clock_can(demo):
 
     wait_until(lambda: [name for name, node in places().items() if not node] == ["stranded"])
     assert {places()[name][:-1] for name in ("windows", "ledger")} <= {"general-a", "general-b"}
+
+
+def test_the_manuals_node_makes_room_for_the_giant(demo, tmp_path):
+    run_page(ADDS_A_NODE, demo, tmp_path)
+    wait_until(lambda: phases(demo, "giant-model") == ["Running"])

@@ -2,31 +2,19 @@
 
 import re
 import shlex
-from functools import cache
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import click
 import pytest
-from markdown_it import MarkdownIt
 
 from berth_cli.main import main
-
-ROOT = Path(__file__).parents[2]
-README = ROOT / "README.md"
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+from tests.manual.pages import MANUAL, PAGES, README, ROOT, tokens_of
 
 # At a line's start, or after a prompt, a pipe, a variable's value or Compose's `exec api`.
 _COMMAND = re.compile(
     r"(?:^|[$|;(] ?|&& |=\S+ |exec api )(?:\.venv/bin/)?berth (.*?)(?= [|<>#]| &&|[;)]|$)"
 )
 _SHELL_BLOCKS = ("", "sh", "console", "text")
-
-
-@cache
-def tokens_of(page):
-    blocks = MarkdownIt("commonmark").enable("table").parse(page.read_text())
-    return [token for block in blocks for token in (block, *(block.children or ()))]
 
 
 def links_in(page):
@@ -79,7 +67,7 @@ def unknown_words(line):
     return [flag for flag in flags if flag not in known]
 
 
-@pytest.mark.parametrize("page", [README, *MANUAL], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_names_what_exists(page):
     assert [link for link in links_in(page) if not resolves(page, link)] == []
     assert {line: words for line in commands_in(page) if (words := unknown_words(line))} == {}
