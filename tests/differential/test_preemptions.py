@@ -3,6 +3,7 @@
 import pytest
 
 from berth.engine import preemption, victims
+from berth.engine.harm import harm
 from tests.differential.coverage import PreemptionCoverage
 from tests.differential.judge import Judge
 from tests.differential.runs import preemption_run
@@ -10,11 +11,10 @@ from tests.differential.runs import preemption_run
 SEED = 1
 CASE_COUNT = 100
 
-_harm = preemption._harm
 BREAKAGES = {
     "budgets are ignored": (victims, "_budgets_of", lambda *_: []),
-    "the top priority is ignored": (preemption, "_harm", lambda *args: _harm(*args)[1:]),
-    "the start time is ignored": (preemption, "_harm", lambda *args: _harm(*args)[:-1]),
+    "the top priority is ignored": (preemption, "harm", lambda *args: harm(*args)[1:]),
+    "the start time is ignored": (preemption, "harm", lambda *args: harm(*args)[:-1]),
     "victims are not ordered by age": (victims, "importance", lambda pod, _: -pod.priority),
     "it evicts again while victims leave": (preemption, "_still_being_cleared", lambda *_: None),
 }

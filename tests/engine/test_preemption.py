@@ -1,6 +1,6 @@
 """Nominations and victims as the log folds them. tests/differential checks the choice itself."""
 
-from berth.engine import preemption
+from berth.engine.victims import VictimSearch
 from berth.events.types import EvictionFinished, Removed
 from tests.builders import NOW, decide, engine_with, node, place, pod, pod_term, required
 
@@ -54,6 +54,6 @@ def test_one_replica_too_many_is_refused_without_trying_evictions(monkeypatch):
     engine = engine_with(
         node("a"), pod("x", nodeName="a", priority=9, **rules), pod("low", "4", nodeName="a")
     )
-    monkeypatch.delattr(preemption, "find_victims")
+    monkeypatch.delattr(VictimSearch, "_by_trial")
     refusal = decide(engine, pod("p", "1", priority=9, **rules))
     assert refusal.message.endswith("1 node(s) didn't match pod anti-affinity rules.")

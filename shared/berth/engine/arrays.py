@@ -18,21 +18,27 @@ def only_rows(size: int, rows: list[int]) -> Mask:
     return mask
 
 
+def any_of(values: Mask | Numbers) -> bool:
+    """Whether an entry is above 0, several times as fast as `any`."""
+    return len(values) > 0 and values.item(values.argmax()) > 0
+
+
 def divide_whole(dividend: Numbers, divisor: Numbers | float) -> Numbers:
     """Go's integer division, in place. Exact while the dividend is below 2**53."""
     dividend /= divisor
     return np.trunc(dividend, out=dividend)
 
 
-def highest(values: Numbers, among: Mask) -> float:
-    """0 if `among` is empty."""
+def extremes(values: Numbers, among: Mask) -> tuple[float, float]:
+    """The lowest and the highest, or zeros if `among` is empty."""
     chosen = values[among]
-    return float(chosen.max()) if len(chosen) else 0.0
+    # Finding the place takes half as long as `min` and `max` do.
+    return (chosen.item(chosen.argmin()), chosen.item(chosen.argmax())) if len(chosen) else (0, 0)
 
 
 def scale_to_highest(values: Numbers, feasible: Mask) -> Numbers:
     """0 to 100, in proportion to the highest value on a feasible node."""
-    return divide_whole(values * MAX_SCORE, highest(values, feasible) or np.inf)
+    return divide_whole(values * MAX_SCORE, extremes(values, feasible)[1] or np.inf)
 
 
 def stable_hash(text: str) -> int:

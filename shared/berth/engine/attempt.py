@@ -85,9 +85,9 @@ def _unschedulable(
     now: datetime,
     verdicts: Verdicts,
 ) -> Consultation[Finding]:
-    finding = Finding(
-        "unschedulable", verdicts.summary(), reasons=verdicts.reasons(), wakes_on=verdicts.wakes_on
-    )
+    reasons = verdicts.reasons()
+    message = verdicts.summary(reasons)
+    finding = Finding("unschedulable", message, reasons=reasons, wakes_on=verdicts.wakes_on)
     if not cluster.table.node_count:
         finding.message, finding.reasons = "no nodes available to schedule pods", {}
     elif pipeline.preemption and not verdicts.refusal:

@@ -1,16 +1,15 @@
 """Runs the filters."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from berth.engine.arrays import Mask, only_rows
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
+from berth.engine.nominees import Nominees, in_place
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import AttemptError, Rejection
-from berth.engine.table import Index, NodeTable
+from berth.engine.resources import ResourceIndex
+from berth.engine.table import Index, NodeTable, PodsByRow
 from berth.engine.verdicts import Verdicts
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -42,62 +41,35 @@ def run_filters(
     pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None = None
 ) -> Verdicts:
     """A node must also have room for the pods nominated to it that rank no lower than this one."""
-    nominees = _nominees(pod, cluster, among)
-    if not nominees:
-        return _judge(pod, pipeline, cluster, among)
     table = cluster.table
-    with _in_place(nominees, table):
-        if not looks_beyond_node(pod, pipeline, cluster):
-            return _judge(pod, pipeline, cluster, among)
-    # A nominee may never come, so it can count against its own node but never for any.
-    verdicts = _judge(pod, pipeline, cluster, among)
-    for row, pods in () if verdicts.refusal else nominees.items():
-        with _in_place({row: pods}, table):
-            verdicts.adopt(_judge(pod, pipeline, cluster, only_rows(table.size, [row])))
-    return verdicts
-
-
-def rule_out_past_preemption(
-    pod: Pod, pipeline: Pipeline, cluster: Cluster, hopes: Verdicts
-) -> None:
-    """Takes the plugins' shortcuts where they give the reason that evicting and judging would."""
-    sure = ~only_rows(cluster.table.size, list(_nominees(pod, cluster, hopes.feasible)))
-    for plugin in pipeline.filters:
-        rejections = plugin.filter_past_preemption(pod, cluster)
-        if rejections is not None:
-            hopes.reject(item._replace(nodes=item.nodes & sure) for item in rejections)
-        elif plugin.looks_beyond_node(pod, cluster):
-            return  # Evictions can make it fail anywhere, and it would speak before the rest.
-        else:
-            for rejection in plugin.filter(pod, cluster):
-                sure &= ~rejection.nodes
+    among = table.present if among is None else among
+    if not cluster.ledger.nominations:
+        return _judge(pod, pipeline, cluster, among)
+    nominees = Nominees.ahead_of(pod, pipeline, cluster, among)
+    with table.index(ResourceIndex).holding(nominees.taking_room):
+        return _judge_beside(nominees.minded, pod, pipeline, cluster, among)
 
 
 def looks_beyond_node(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> bool:
     return any(plugin.looks_beyond_node(pod, cluster) for plugin in pipeline.filters)
 
 
-def _nominees(pod: Pod, cluster: Cluster, among: Mask | None) -> dict[int, list[Pod]]:
+def _judge_beside(
+    nominees: PodsByRow, pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask
+) -> Verdicts:
     table = cluster.table
-    by_row: dict[int, list[Pod]] = {}
-    for uid, node in cluster.ledger.nominations.items():
-        nominee, row = cluster.ledger.pods[uid], table.row_of.get(node)
-        judged = row is not None and (table.present if among is None else among)[row]
-        if row is not None and judged and uid != pod.uid and nominee.priority >= pod.priority:
-            by_row.setdefault(row, []).append(nominee)
-    return by_row
+    with in_place(nominees, table):
+        if not (nominees and looks_beyond_node(pod, pipeline, cluster)):
+            return _judge(pod, pipeline, cluster, among)
+    # A nominee may never come, so it can count against its own node but never for any.
+    verdicts = _judge(pod, pipeline, cluster, among)
+    for row, pods in () if verdicts.refusal else nominees.items():
+        with in_place({row: pods}, table):
+            verdicts.adopt(_judge(pod, pipeline, cluster, only_rows(table.size, [row])))
+    return verdicts
 
 
-@contextmanager
-def _in_place(nominees: dict[int, list[Pod]], table: NodeTable) -> Iterator[None]:
-    with table.supposing() as trial:
-        for row, pods in nominees.items():
-            for nominee in pods:
-                trial.toggle(nominee, row)
-        yield
-
-
-def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask | None) -> Verdicts:
+def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask) -> Verdicts:
     verdicts = Verdicts(cluster.table, among)
     if refusal := _cannot_judge(pod, pipeline):
         verdicts.refuse(refusal)

@@ -60,6 +60,13 @@ class Plugin:
         """
         return False
 
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        """Those of `others` whose coming or going could change the filter's verdict on some node.
+
+        The rest only take room, so preemption and nominations can add them up without filtering.
+        """
+        return others if Change.POD_REMOVED in self.wakes_on else ()
+
     def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection] | None:
         """A shortcut: what `filter` would say of each node with its lower-priority pods gone.
 

@@ -5,25 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Mask, any_of, only_rows
 from berth.engine.cluster import Cluster
 from berth.engine.extending import Consultation, Extenders
-from berth.engine.filtering import looks_beyond_node, rule_out_past_preemption
+from berth.engine.harm import harm, importance
+from berth.engine.nominees import Nominees
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import Rejection
 from berth.engine.plugins.default_preemption import DefaultPreemptionArgs
 from berth.engine.ranking import luck
-from berth.engine.resources import UseByPriority
+from berth.engine.resources import ResourceIndex, UseByPriority
+from berth.engine.table import NodeTable
 from berth.engine.verdicts import Verdicts
-from berth.engine.victims import find_victims, importance
+from berth.engine.victims import Eviction, VictimSearch
 from berth.model.extender import Victims
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
-_ROWS_AT_ONCE = 100
-# Added to each victim's priority, so that one victim more always costs more.
-_PRIORITY_OFFSET = 2**31
 
 
 class Preemption(NamedTuple):
@@ -46,28 +45,35 @@ def preempt(
     if nominated := _still_being_cleared(pod, cluster, resolvable):
         why_not = "not eligible due to a terminating pod on the nominated node."
         return Preemption(nominated, why_not=why_not)
-    hopes = _shortlist(pod, pipeline, cluster, verdicts)
-    candidates = _candidates(pod, pipeline, cluster, hopes, int(resolvable.sum()), now)
-    if not candidates:
+    hopes = _hopes(pod, cluster, resolvable)
+    evictions = []
+    if any_of(hopes.feasible):
+        nominees = Nominees.ahead_of(pod, pipeline, cluster, hopes.feasible)
+        search = VictimSearch(pod, pipeline, cluster, nominees, now)
+        with table.index(ResourceIndex).holding(nominees.taking_room):
+            rule_out_past_preemption(pod, pipeline, cluster, hopes, list(nominees.minded))
+            rows, enough = _by_luck(pod, table, hopes.feasible), _enough(pipeline, resolvable)
+            evictions = search.evictions(rows, enough, only_best=not extenders.interested)
+        hopes.reject(() if evictions else search.failures)
+    if not evictions:
         hopes.reject([Rejection(_NO_VICTIMS, table.present)])
-        return Preemption(why_not=hopes.summary())
-    candidates = yield from extenders.preempt(candidates)
-    if not candidates:
+        return Preemption(why_not=hopes.summary(hopes.reasons()))
+    if extenders.interested:
+        evictions = yield from _reviewed(evictions, extenders, table)
+    if not evictions:
         return Preemption(why_not="no candidate node for preemption")
-    victims_on = {
-        name: sorted((table.placed[uid][0] for uid in found.uids), key=lambda p: importance(p, now))
-        for name, found in candidates.items()
-    }
+    return _least_harmful(pod, evictions, table, now)
+
+
+def _least_harmful(
+    pod: Pod, evictions: list[Eviction], table: NodeTable, now: datetime
+) -> Preemption:
     lucks = luck(pod, table)
-    node = min(
-        candidates,
-        key=lambda name: (
-            candidates[name].budget_violations,
-            *_harm(victims_on[name], now),
-            -lucks[table.row_of[name]],
-        ),
+    row, victims, _ = min(
+        evictions,
+        key=lambda each: (each.budget_violations, harm(each.victims, now), -lucks.item(each.row)),
     )
-    return Preemption(node, tuple(victims_on[node]))
+    return Preemption(table.names[row], tuple(sorted(victims, key=lambda p: importance(p, now))))
 
 
 def _still_being_cleared(pod: Pod, cluster: Cluster, resolvable: Mask) -> str | None:
@@ -83,55 +89,57 @@ def _still_being_cleared(pod: Pod, cluster: Cluster, resolvable: Mask) -> str | 
     return node if leaving else None
 
 
-def _shortlist(pod: Pod, pipeline: Pipeline, cluster: Cluster, verdicts: Verdicts) -> Verdicts:
-    """Rules out what can be ruled out without visiting a pod."""
-    hopes = Verdicts(cluster.table)
-    hopes.reject([Rejection("Preemption is not helpful for scheduling", ~verdicts.resolvable())])
-    if hopes.feasible.any():
+def _hopes(pod: Pod, cluster: Cluster, resolvable: Mask) -> Verdicts:
+    """The nodes on which evictions could help, and that have a pod to evict."""
+    hopes = Verdicts(cluster.table, cluster.table.present)
+    hopes.reject([Rejection("Preemption is not helpful for scheduling", ~resolvable)])
+    if any_of(hopes.feasible):
         lower_pods = cluster.table.index(UseByPriority).below(pod.priority, PODS)
         hopes.reject([Rejection(_NO_VICTIMS, lower_pods == 0)])
-    if hopes.feasible.any():
-        rule_out_past_preemption(pod, pipeline, cluster, hopes)
     return hopes
 
 
-def _candidates(
-    pod: Pod,
-    pipeline: Pipeline,
-    cluster: Cluster,
-    hopes: Verdicts,
-    resolvable_count: int,
-    now: datetime,
-) -> dict[str, Victims]:
-    """Searches until there are enough to choose from, one of them within all budgets."""
+def _by_luck(pod: Pod, table: NodeTable, nodes: Mask) -> list[int]:
+    rows = np.flatnonzero(nodes)
+    return list(rows[np.argsort(-luck(pod, table)[rows])].tolist())
+
+
+def _enough(pipeline: Pipeline, resolvable: Mask) -> int:
     assert pipeline.preemption is not None
     args: DefaultPreemptionArgs = pipeline.preemption.args
-    enough = max(
-        args.min_candidate_nodes_absolute,
-        resolvable_count * args.min_candidate_nodes_percentage // 100,
-    )
-    shortlist = np.flatnonzero(hopes.feasible)
-    rows = shortlist[np.argsort(-luck(pod, cluster.table)[shortlist])].tolist()
-    step = 1 if rows and looks_beyond_node(pod, pipeline, cluster) else _ROWS_AT_ONCE
-    candidates: dict[str, Victims] = {}
-    within_budgets = False
-    for start in range(0, len(rows), step):
-        found, emptied = find_victims(pod, pipeline, cluster, rows[start : start + step], now)
-        if not candidates:
-            hopes.reject(emptied.rejections)
-        for row, victims in found.items():
-            candidates[cluster.table.names[row]] = victims
-            within_budgets |= not victims.budget_violations
-            if within_budgets and len(candidates) >= enough:
-                return candidates
-    return candidates
+    share = int(np.count_nonzero(resolvable)) * args.min_candidate_nodes_percentage // 100
+    return max(args.min_candidate_nodes_absolute, share)
 
 
-def _harm(victims: list[Pod], now: datetime) -> tuple[int, int, int, float]:
-    """Less is better. The victims come most important first."""
-    return (
-        victims[0].priority,
-        sum(victim.priority + _PRIORITY_OFFSET for victim in victims),
-        len(victims),
-        -(victims[0].started or now).timestamp(),
-    )
+def rule_out_past_preemption(
+    pod: Pod, pipeline: Pipeline, cluster: Cluster, hopes: Verdicts, unsure_rows: list[int]
+) -> None:
+    """Takes the plugins' shortcuts where they give the reason that evicting and judging would."""
+    sure = ~only_rows(cluster.table.size, unsure_rows)
+    for plugin in pipeline.filters:
+        rejections = plugin.filter_past_preemption(pod, cluster)
+        if rejections is not None:
+            hopes.reject(item._replace(nodes=item.nodes & sure) for item in rejections)
+        elif plugin.looks_beyond_node(pod, cluster):
+            return  # Evictions can make it fail anywhere, and it would speak before the rest.
+        else:
+            for rejection in plugin.filter(pod, cluster):
+                sure &= ~rejection.nodes
+
+
+def _reviewed(
+    evictions: list[Eviction], extenders: Extenders, table: NodeTable
+) -> Consultation[list[Eviction]]:
+    offered = {
+        table.names[row]: Victims(tuple(victim.uid for victim in victims), budget_violations)
+        for row, victims, budget_violations in evictions
+    }
+    kept = yield from extenders.preempt(offered)
+    return [
+        Eviction(
+            table.row_of[name],
+            [table.placed[uid][0] for uid in found.uids],
+            found.budget_violations,
+        )
+        for name, found in kept.items()
+    ]

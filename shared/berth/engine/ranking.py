@@ -13,6 +13,7 @@ from berth.model.node import Node
 from berth.model.pod import Pod
 
 _SAMPLE_MIN = 100
+_BEYOND_ANY_SCORE = 1e300
 # With these bits on top, any 52 below them read as a double from 0.25 up to 0.5.
 _QUARTER_BITS = int(np.float64(0.25).view(np.uint64))
 
@@ -36,8 +37,10 @@ def luck(pod: Pod, table: NodeTable) -> Numbers:
 
 def sample(pod: Pod, table: NodeTable, feasible: Mask, percentage: int) -> Mask:
     """As many feasible nodes as `percentageOfNodesToScore` asks for."""
+    if not percentage:
+        return feasible
     wanted = max(_SAMPLE_MIN, table.node_count * percentage // 100)
-    if not percentage or np.count_nonzero(feasible) <= wanted:
+    if np.count_nonzero(feasible) <= wanted:
         return feasible
     lucks = luck(pod, table) * feasible
     sampled: Mask = lucks >= np.partition(lucks, -wanted)[-wanted]
@@ -72,16 +75,19 @@ def best(
 ) -> tuple[Candidate, ...]:
     """The `count` best nodes, best first. There must be that many feasible ones."""
     rank = luck(pod, table)
-    columns = [(name, values) for name, values in scores if isinstance(values, np.ndarray)]
-    for _, values in columns:
-        rank += values
-    rank *= feasible  # A quarter of the cost of masking, which branches on every node.
-    uniform = {name: 0 if isinstance(values, np.ndarray) else values for name, values in scores}
+    columns, uniform = [], {}
+    for name, values in scores:
+        if isinstance(values, np.ndarray):
+            rank += values
+            columns.append((name, values))
+            uniform[name] = 0  # Holds the name's place in the order.
+        else:
+            uniform[name] = values
     candidates = []
     for _ in range(count):
         row = int(rank.argmax())
-        if not feasible.item(row):  # An extender's scores have taken the rest below 0.
-            np.putmask(rank, ~feasible, -np.inf)
+        if not feasible.item(row):
+            rank -= ~feasible * _BEYOND_ANY_SCORE  # Masking would branch on every node.
             row = int(rank.argmax())
         rank[row] = -np.inf
         by_plugin = uniform.copy()

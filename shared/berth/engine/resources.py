@@ -1,10 +1,14 @@
 """What each node offers and what its pods use, as columns."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
+from numpy.typing import NDArray
 
 from berth.engine.arrays import Mask, Numbers
 from berth.engine.bounded import Bounded
-from berth.engine.table import Index, NodeTable
+from berth.engine.table import Index, NodeTable, PodsByRow
 from berth.engine.tally import Tally
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -13,10 +17,20 @@ from berth.model.quantity import AMOUNT_MAX, PODS
 _RESOURCE_NAMES_MAX = 256
 
 
-class Columns:
-    """One resource. Filters compare the exact integers; scores use the doubles."""
+def taken_by(pod: Pod, resource: str) -> int:
+    return 1 if resource == PODS else pod.requests.get(resource, 0)
 
-    def __init__(self, size: int) -> None:
+
+class Columns:
+    """One resource. Filters compare the exact integers; scores use the doubles.
+
+    Sums are kept in Python's integers and copied to the columns, so they never drift.
+    """
+
+    def __init__(self, table: NodeTable, resource: str) -> None:
+        size = table.size
+        self._table, self._resource = table, resource
+        self._used, self._padded = [0] * size, [0] * size
         self.exact_allocatable = np.zeros(size, np.int64)
         self.exact_free = np.zeros(size, np.int64)
         self.allocatable = np.zeros(size)
@@ -27,56 +41,117 @@ class Columns:
         self.padded_used = np.zeros(size)
         self.padded_free_times_100 = np.zeros(size)
         """Spares the default score two passes over the nodes."""
+        self._spare = np.full(size, AMOUNT_MAX, np.int64)
+        """Free with or without padding, whichever is less. Unlimited where there is no node."""
+        self._least_spare, self._may_have_risen = AMOUNT_MAX, False
+        for pod, row in table.placed.values():
+            self._add(pod, row, 1)
+        for row in table.row_of.values():
+            self.write_node(row)
+
+    def is_ample(self, amount: int) -> bool:
+        """Whether every node has more than that free. Passes over the nodes can then be saved."""
+        if amount >= self._least_spare and self._may_have_risen:
+            self._least_spare = self._spare.item(self._spare.argmin())
+            self._may_have_risen = False
+        return amount < self._least_spare
+
+    def count_pod(self, pod: Pod, row: int, sign: int) -> None:
+        self._add(pod, row, sign)
+        self._write_use(row)
+
+    def write_node(self, row: int) -> None:
+        node = self._table.nodes[row]
+        amount = node.allocatable.get(self._resource, 0) if node else 0
+        self.exact_allocatable[row] = self.allocatable[row] = amount
+        self.divisor[row] = amount or 1
+        self.offered[row] = amount > 0
+        self._write_use(row)
+
+    def _add(self, pod: Pod, row: int, sign: int) -> None:
+        amount = taken_by(pod, self._resource)
+        self._used[row] += sign * amount
+        self._padded[row] += sign * pod.padded_requests.get(self._resource, amount)
+
+    def _write_use(self, row: int) -> None:
+        used, padded = self._used[row], self._padded[row]
+        allocatable = self.exact_allocatable.item(row)
+        self.exact_free[row] = spare = max(allocatable - used, -AMOUNT_MAX)
+        self.used[row], self.padded_used[row] = float(used), float(padded)
+        self.padded_free_times_100[row] = float((allocatable - padded) * 100)
+        if self._table.nodes[row] is None:
+            spare = AMOUNT_MAX
+        elif padded > used:
+            spare = max(allocatable - padded, -AMOUNT_MAX)
+        self._spare[row] = spare
+        self._may_have_risen = True
+        if spare < self._least_spare:
+            self._least_spare = spare
+
+
+class _Hold:
+    """What some pods that are not in the table request."""
+
+    def __init__(self, pods: PodsByRow, size: int) -> None:
+        self._pods, self._size = pods, size
+        self._columns: dict[str, NDArray[np.int64]] = {}
+
+    def column(self, resource: str) -> NDArray[np.int64]:
+        if resource not in self._columns:
+            column = self._columns[resource] = np.zeros(self._size, np.int64)
+            for row, pods in self._pods.items():
+                total = 0
+                for pod in pods:
+                    total += taken_by(pod, resource)
+                column[row] = total if total < AMOUNT_MAX else AMOUNT_MAX
+        return self._columns[resource]
 
 
 class ResourceIndex(Index):
-    """Sums are kept in Python's integers and copied to the columns, so they never drift."""
+    """The columns of the resources that have been asked for."""
 
     def __init__(self, table: NodeTable) -> None:
         super().__init__(table)
-        self._used: list[dict[str, int]] = [{} for _ in range(table.size)]
-        self._padded: list[dict[str, int]] = [{} for _ in range(table.size)]
         self._columns: Bounded[Columns] = Bounded(_RESOURCE_NAMES_MAX)
+        self._hold: _Hold | None = None
 
     def columns(self, resource: str) -> Columns:
         built = self._columns.items.get(resource)
-        return built or self._columns.get(resource, lambda: self._build(resource))
+        return built or self._columns.get(resource, lambda: Columns(self.table, resource))
+
+    def room(self, resource: str) -> NDArray[np.int64]:
+        """What is free and not held. The caller must not alter it."""
+        free = self.columns(resource).exact_free
+        if self._hold is None:
+            return free
+        held = self._hold.column(resource)
+        room: NDArray[np.int64] = np.maximum(free, held - AMOUNT_MAX) - held  # Cannot overflow.
+        return room
+
+    def short_of(self, resource: str, amount: int) -> Mask | None:
+        """Where there is no room for that much. None stands for nowhere."""
+        if self._hold is None and self.columns(resource).is_ample(amount):
+            return None
+        return self.room(resource) < amount
+
+    @contextmanager
+    def holding(self, pods: PodsByRow) -> Iterator[None]:
+        """Takes the pods' requests out of `room`, for far less than it costs to place them."""
+        before, self._hold = self._hold, _Hold(pods, self.table.size) if pods else None
+        try:
+            yield
+        finally:
+            self._hold = before
 
     def count_node(self, node: Node, row: int, sign: int) -> None:
-        for resource, columns in self._columns.items.items():
-            self._write_node(columns, str(resource), row)
+        for columns in self._columns.items.values():
+            columns.write_node(row)
 
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
-        used, padded, built = self._used[row], self._padded[row], self._columns.items
-        amounts = {**pod.requests, **pod.padded_requests, PODS: 1}
-        for resource, amount in amounts.items():
-            real = 1 if resource == PODS else pod.requests.get(resource, 0)
-            used[resource] = used.get(resource, 0) + sign * real
-            padded[resource] = padded.get(resource, 0) + sign * amount
-            if columns := built.get(resource):
-                self._write_use(columns, resource, row)
-
-    def _build(self, resource: str) -> Columns:
-        columns = Columns(self.table.size)
-        for row in self.table.row_of.values():
-            self._write_node(columns, resource, row)
-        return columns
-
-    def _write_node(self, columns: Columns, resource: str, row: int) -> None:
-        node = self.table.nodes[row]
-        amount = node.allocatable.get(resource, 0) if node else 0
-        columns.exact_allocatable[row] = columns.allocatable[row] = amount
-        columns.divisor[row] = amount or 1
-        columns.offered[row] = amount > 0
-        self._write_use(columns, resource, row)
-
-    def _write_use(self, columns: Columns, resource: str, row: int) -> None:
-        used, padded = self._used[row].get(resource, 0), self._padded[row].get(resource, 0)
-        allocatable = columns.exact_allocatable.item(row)
-        columns.exact_free[row] = max(allocatable - used, -AMOUNT_MAX)
-        columns.used[row] = used
-        columns.padded_used[row] = padded
-        columns.padded_free_times_100[row] = (allocatable - padded) * 100
+        if built := self._columns.items:
+            for resource in {PODS, *pod.requests, *pod.padded_requests}:
+                if columns := built.get(resource):
+                    columns.count_pod(pod, row, sign)
 
 
 class UseByPriority(Index):
@@ -97,3 +172,10 @@ class UseByPriority(Index):
             if tag[1] == resource:
                 total += self._used.column(tag)
         return total
+
+
+def room_past_preemption(table: NodeTable, priority: int, resource: str) -> Numbers:
+    """By row: the room there would be if every pod of lower priority left."""
+    room = table.index(UseByPriority).below(priority, resource)
+    room += table.index(ResourceIndex).room(resource)
+    return room

@@ -19,6 +19,7 @@ from berth.model.pod import Pod
 
 _CACHED_SHAPES_MAX = 1024
 
+PodsByRow = dict[int, list[Pod]]
 Result = TypeVar("Result")
 SomeIndex = TypeVar("SomeIndex", bound="Index")
 

@@ -6,7 +6,7 @@ from operator import or_
 
 import numpy as np
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Mask, any_of
 from berth.engine.changes import Change
 from berth.engine.plugin import Rejection
 from berth.engine.table import NodeTable
@@ -17,9 +17,9 @@ _ALWAYS_WAKES = Change.NODE_ADDED | Change.CONFIG
 class Verdicts:
     """Each node reports only the first plugin that rejects it."""
 
-    def __init__(self, table: NodeTable, among: Mask | None = None) -> None:
+    def __init__(self, table: NodeTable, among: Mask) -> None:
         self.node_count = table.node_count
-        self.feasible = (table.present if among is None else among).copy()
+        self.feasible = among.copy()
         self.rejections: list[Rejection] = []
         """Each narrowed to the nodes that report it."""
         self.refusal: str | None = None
@@ -35,7 +35,7 @@ class Verdicts:
         """Take in one plugin's rejections."""
         earlier = len(self.rejections)
         for reason, nodes, preemption_helps in rejections:
-            if np.count_nonzero(nodes) and np.count_nonzero(nodes := nodes & self.feasible):
+            if any_of(nodes) and any_of(nodes := nodes & self.feasible):
                 self.rejections.append(Rejection(reason, nodes, preemption_helps))
         for rejection in self.rejections[earlier:]:
             np.greater(self.feasible, rejection.nodes, out=self.feasible)  # "And not" in one pass.
@@ -61,8 +61,11 @@ class Verdicts:
         rejected, hopeless = np.zeros_like(self.feasible), np.zeros_like(self.feasible)
         for rejection in self.rejections:
             rejected |= rejection.nodes
-            hopeless |= rejection.nodes & np.logical_not(rejection.preemption_helps)
-        return rejected & ~hopeless
+            if rejection.preemption_helps is False:  # NumPy is slow to pair a mask with a bool.
+                hopeless |= rejection.nodes
+            elif rejection.preemption_helps is not True:
+                hopeless |= rejection.nodes > rejection.preemption_helps
+        return rejected > hopeless
 
     def reasons(self) -> dict[str, int]:
         if self.refusal:
@@ -72,8 +75,8 @@ class Verdicts:
             counts[reason] = counts.get(reason, 0) + int(np.count_nonzero(nodes))
         return dict(sorted(counts.items()))
 
-    def summary(self) -> str:
+    def summary(self, reasons: dict[str, int]) -> str:
         """kube-scheduler's sentence for a pod that fits nowhere. It sorts the counts as text."""
-        counted = sorted(f"{count} {reason}" for reason, count in self.reasons().items())
+        counted = sorted([f"{count} {reason}" for reason, count in reasons.items()])
         listed = self.refusal or ", ".join(counted)
         return f"0/{self.node_count} nodes are available:" + (f" {listed}." if listed else "")

@@ -18,48 +18,45 @@ class NodeResourcesBalancedAllocation(Plugin):
     args_type = BalancedAllocationArgs
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
-        names = [name for name, _ in scored_resources(self.args.resources, pod.requests)]
-        amounts = [pod.requests.get(name, 0) for name in names]
+        scored = scored_resources(self.args.resources, pod.requests)
+        amounts = [pod.requests.get(name, 0) for name, _ in scored]
         if not any(amounts):
             return None
-        if len(names) == 1:
+        if len(scored) == 1:
             return MAX_SCORE
         resources = cluster.table.index(ResourceIndex)
-        columns = [resources.columns(name) for name in names]
-        shares = [_share(*pair) for pair in zip(columns, amounts, strict=True)]
-        offered = [column.offered for column in columns]
-        if len(names) == 2:
-            half = cluster.table.cached(("half", *names), lambda: (offered[0] & offered[1]) / 2)
-            deviation = _of_two(shares, half)
-        else:
-            deviation = _of_many(shares, offered)
-        np.subtract(1.0, deviation, out=deviation)
-        deviation *= float(MAX_SCORE)
-        return np.trunc(deviation, out=deviation)
+        columns = [resources.columns(name) for name, _ in scored]
+        shares = list(map(_share, columns, amounts))
+        scores = _of_two(shares, columns) if len(scored) == 2 else _of_many(shares, columns)
+        return np.trunc(scores, out=scores)
 
 
 def _share(columns: Columns, request: int) -> Numbers:
     share = columns.used + float(request)
-    np.minimum(share, columns.allocatable, out=share)
+    if not columns.is_ample(request):
+        np.minimum(share, columns.allocatable, out=share)
     share /= columns.divisor
     return share
 
 
-def _of_two(shares: list[Numbers], half: Numbers) -> Numbers:
-    """`half` is 0 for a node that lacks either resource."""
-    deviation = shares[0]
-    deviation -= shares[1]
-    np.abs(deviation, out=deviation)
-    deviation *= half
-    return deviation
+def _of_two(shares: list[Numbers], columns: list[Columns]) -> Numbers:
+    """The deviation is half the gap. Halving is exact, so it can wait for the last step."""
+    gap = shares[0]
+    gap -= shares[1]
+    np.abs(gap, out=gap)
+    if not (columns[0].is_ample(0) and columns[1].is_ample(0)):
+        gap *= columns[0].offered & columns[1].offered
+    scores = np.subtract(2.0, gap, out=gap)
+    scores *= MAX_SCORE / 2
+    return scores
 
 
-def _of_many(shares: list[Numbers], offered: list[Mask]) -> Numbers:
-    """Standard deviation over the resources that each node offers."""
-    share, counted = np.array(shares), np.array(offered)
+def _of_many(shares: list[Numbers], columns: list[Columns]) -> Numbers:
+    """By the standard deviation over the resources that each node offers."""
+    share, counted = np.array(shares), np.array([each.offered for each in columns])
     count = np.maximum(counted.sum(axis=0), 1)
     squares = (share - share.sum(axis=0) / count) ** 2 * counted
     # For two, kube-scheduler takes half the gap, which rounds differently in the last bit.
     half_gap = (share.max(axis=0) - np.where(counted, share, 1).min(axis=0)) / 2
     deviation: Numbers = np.where(count == 2, half_gap, np.sqrt(squares.sum(axis=0) / count))
-    return deviation
+    return (1 - deviation) * MAX_SCORE

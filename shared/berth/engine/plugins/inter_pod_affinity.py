@@ -108,6 +108,14 @@ class InterPodAffinity(Plugin):
         repelling = cluster.table.index(_PlacedTerms).about(pod, "away_from", cluster)
         return bool(own.near or own.away_from or next(repelling, None))
 
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        own = pod.pod_affinity or _NO_AFFINITY
+        for term in (*own.near, *own.away_from):
+            yield from (other for other in others if _covers(term, other, cluster))
+        for other in others:
+            if theirs := other.pod_affinity:
+                yield from (other for term in theirs.away_from if _covers(term, pod, cluster))
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         raw: Numbers | None = None
         for term, weight, pods in self._pulls(pod, cluster):

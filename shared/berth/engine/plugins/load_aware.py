@@ -49,6 +49,9 @@ class LoadAwareScheduling(Plugin):
         columns = self.columns(pod, cluster)
         return self._judge(pod, cluster, columns, columns.room_at_best)
 
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        return others if self.limits(pod, cluster) else ()
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | None:
         if not self.has_fresh_report(cluster):
             return None

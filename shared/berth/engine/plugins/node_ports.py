@@ -38,3 +38,6 @@ class NodePorts(Plugin):
                 taken |= users.column((port.protocol, port.port, address)) > 0
         reason = "node(s) didn't have free ports for the requested pod ports"
         yield Rejection(reason, taken, preemption_helps=True)
+
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        return [other for other in others if other.host_ports] if pod.host_ports else ()

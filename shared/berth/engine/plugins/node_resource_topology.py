@@ -67,6 +67,9 @@ class NodeResourceTopologyMatch(Plugin):
         # Nothing is evicted for room that the next report may well show.
         yield Rejection(CANNOT_ALIGN, failing, preemption_helps=~unsure)
 
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        return others if cluster.ledger.topologies and shape_of(pod) else ()
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         if not cluster.ledger.topologies:
             return None

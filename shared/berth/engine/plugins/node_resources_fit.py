@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from berth.engine.arrays import MAX_SCORE, Mask, Numbers, divide_whole
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers, divide_whole, extremes
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.plugin import Args, Plugin, Rejection
 from berth.engine.resource_weights import CPU_AND_MEMORY, ResourceWeight, scored_resources
-from berth.engine.resources import Columns, ResourceIndex, UseByPriority
+from berth.engine.resources import Columns, ResourceIndex, room_past_preemption
 from berth.engine.table import NodeTable
 from berth.model.pod import Pod
 from berth.model.quantity import PODS, is_extended
@@ -55,31 +55,35 @@ class NodeResourcesFit(Plugin):
 
     def __init__(self, args: NodeResourcesFitArgs) -> None:
         self._args = args
+        self._ignores = bool(args.ignored_resources or args.ignored_resource_groups)
         self._strategy = args.scoring_strategy
         ratio = self._strategy.requested_to_capacity_ratio
         self._by_utilization = _score_by_utilization(ratio.shape) if ratio else np.zeros(0)
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         resources = cluster.table.index(ResourceIndex)
-        yield Rejection("Too many pods", resources.columns(PODS).exact_free < 1, True)
+        if (full := resources.short_of(PODS, 1)) is not None:
+            yield Rejection("Too many pods", full, preemption_helps=True)
         for name, amount in self.demands(pod):
-            columns = resources.columns(name)
-            if np.count_nonzero(short := (columns.exact_free < amount) & cluster.table.present):
-                big_enough = columns.exact_allocatable >= amount
+            if (short := resources.short_of(name, amount)) is not None:
+                big_enough = resources.columns(name).exact_allocatable >= amount
                 yield Rejection(f"Insufficient {name}", short, preemption_helps=big_enough)
 
     def filter_past_preemption(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
-        def room(name: str) -> Numbers:
-            free = cluster.table.index(ResourceIndex).columns(name).exact_free
-            return cluster.table.index(UseByPriority).below(pod.priority, name) + free
-
-        yield Rejection("Too many pods", room(PODS) < 1)
+        table = cluster.table
+        yield Rejection("Too many pods", room_past_preemption(table, pod.priority, PODS) < 1)
         for name, amount in self.demands(pod):
-            yield Rejection(f"Insufficient {name}", room(name) < amount)
+            short = room_past_preemption(table, pod.priority, name) < amount
+            yield Rejection(f"Insufficient {name}", short)
+
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        """It reads nothing but the room that they take."""
+        return ()
 
     def demands(self, pod: Pod) -> list[tuple[str, int]]:
         """The requests that the filter checks."""
-        return [(name, n) for name, n in pod.requests.items() if n and not self._ignored(name)]
+        asked = [item for item in pod.requests.items() if item[1]]
+        return [item for item in asked if not self._ignored(item[0])] if self._ignores else asked
 
     def _ignored(self, name: str) -> bool:
         group = name.partition("/")[0]
@@ -127,17 +131,20 @@ def _percent_used(columns: Columns, request: int) -> Numbers:
 
 def _percent_free(columns: Columns, request: int) -> Numbers:
     amount = columns.padded_free_times_100 - float(request * 100)
-    return divide_whole(np.maximum(amount, 0.0, out=amount), columns.divisor)
+    if not columns.is_ample(request):
+        np.maximum(amount, 0.0, out=amount)
+    return divide_whole(amount, columns.divisor)
 
 
-def _offered_weight(table: NodeTable, weights: tuple[tuple[str, int], ...]) -> Numbers:
+def _offered_weight(table: NodeTable, weights: tuple[tuple[str, int], ...]) -> Numbers | float:
     """A resource that a node does not offer is left out of its average."""
 
-    def build() -> Numbers:
+    def build() -> Numbers | float:
         total = np.zeros(table.size)
         for name, weight in weights:
             total += weight * table.index(ResourceIndex).columns(name).offered
-        return np.maximum(total, 1)
+        least, most = extremes(total, table.present)
+        return max(most, 1.0) if least == most else np.maximum(total, 1)
 
     return table.cached(("offered weight", weights), build)
 

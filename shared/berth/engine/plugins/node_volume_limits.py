@@ -37,3 +37,6 @@ class NodeVolumeLimits(Plugin):
             over = attachments.held.column(driver) + added >= ceiling
             full |= over & (added > 0) & (ceiling > 0)
         return [Rejection("node(s) exceed max volume count", full, preemption_helps=True)]
+
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        return [o for o in others if o.claims or o.disks] if pod.claims or pod.disks else ()

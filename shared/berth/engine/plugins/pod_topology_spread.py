@@ -81,6 +81,10 @@ class PodTopologySpread(Plugin):
     def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
         return bool(self._constraints(pod, cluster, hard=True))
 
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        for constraint in self._constraints(pod, cluster, hard=True):
+            yield from (other for other in others if selects(constraint.selector, other.labels))
+
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
         table = cluster.table
         constraints = self._constraints(pod, cluster, hard=False)

@@ -58,6 +58,9 @@ class VolumeRestrictions(Plugin):
                 rejections.append(Rejection(_CLAIM_IN_USE, table.present, preemption_helps=True))
         return first_that_applies(*rejections)
 
+    def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
+        return [o for o in others if o.claims or o.disks] if pod.claims or pod.disks else ()
+
     def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
         return any(_exclusive_claims(pod, cluster))
 

@@ -1,0 +1,57 @@
+"""The pods for which room is being made, as they stand in the way of another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from berth.engine.arrays import Mask
+from berth.engine.cluster import Cluster
+from berth.engine.pipeline import Pipeline
+from berth.engine.table import NodeTable, PodsByRow
+from berth.model.pod import Pod
+
+
+class Nominees(NamedTuple):
+    """Those that rank no lower than the pod. A row is in one of the two."""
+
+    minded: PodsByRow
+    """Where a filter minds one of them, so they must be put in place."""
+    taking_room: PodsByRow
+    """Where it is enough to hold their requests."""
+
+    @classmethod
+    def ahead_of(cls, pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask) -> "Nominees":
+        pods, row_of = cluster.ledger.pods, cluster.table.row_of
+        by_row: PodsByRow = {}
+        for uid, node in cluster.ledger.nominations.items():
+            row = row_of.get(node)
+            if row is not None and among.item(row) and uid != pod.uid:
+                nominee = pods[uid]
+                if nominee.priority >= pod.priority:
+                    by_row.setdefault(row, []).append(nominee)
+        minded = {row: by_row.pop(row) for row in minded_rows(pod, pipeline, cluster, by_row)}
+        return cls(minded, by_row)
+
+
+def minded_rows(
+    pod: Pod, pipeline: Pipeline, cluster: Cluster, by_row: Mapping[int, Iterable[Pod]]
+) -> list[int]:
+    """Those on which one of these pods does more to `pod` than take room."""
+    others = [other for pods in by_row.values() for other in pods]
+    if not others:
+        return []
+    uids = {other.uid for other in others if other.unreadable}
+    for plugin in pipeline.filters:
+        uids.update(other.uid for other in plugin.minds(pod, cluster, others))
+    if not uids:
+        return []
+    return [row for row, pods in by_row.items() if any(other.uid in uids for other in pods)]
+
+
+@contextmanager
+def in_place(nominees: PodsByRow, table: NodeTable) -> Iterator[None]:
+    with table.supposing() as trial:
+        for row, pods in nominees.items():
+            for nominee in pods:
+                trial.toggle(nominee, row)
+        yield
