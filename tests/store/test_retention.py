@@ -16,10 +16,11 @@ from berth.past.recompute import recompute
 from berth.past.replay import replay
 from berth.past.snapshot import snapshot
 from berth.past.source import LOG_LOST, DecisionFilter, Place
+from berth.past.start import start_for
 from berth.past.state import state_before
 from berth.questions.why import why
 from berth.store.database import Database
-from berth.store.feed_events import last_expired_ordinal
+from berth.store.feed_events import last_expired_ordinal, read_events
 from berth.store.node_use import read_beginning, read_use
 from berth.store.pending import read_pending
 from berth.store.retention import end_era
@@ -283,3 +284,34 @@ def test_a_reader_whose_start_expires_under_it_is_told(database_url, source):
     expire(database_url, story.time + MONTH)
     with pytest.raises(InputError, match="has just expired: ask again"):
         next(reading)
+
+
+def test_a_reader_whose_facts_remain_but_not_its_decisions_is_told(database_url, source):
+    story = old_story()
+    story.change(pod("last", "1"))
+    story.catch_up()
+    story.checkpoint()
+    story.decide("last")
+    story.store(database_url)
+    end = Place(1, len(story.batches))
+    start = start_for(source, end)
+    assert story.batches[-1] in start.batches(source, end)
+    expire(database_url, story.time + MONTH)
+    with pytest.raises(InputError, match="has just expired: ask again"):
+        list(start.batches(source, end))
+    assert list(start_for(source, end).batches(source, end)) == []
+
+
+def test_a_stream_of_events_that_falls_behind_the_expiry_is_told(database_url):
+    def events_after(ordinal):
+        return on_database(database_url, lambda it: read_events(it, DecisionFilter(), ordinal, 99))
+
+    story = old_story()
+    story.store(database_url)
+    expire(database_url, story.time + MONTH)
+    edge = on_database(database_url, last_expired_ordinal)
+    story.place(pod("later", "100m"))
+    store_rest(story, database_url)
+    assert [event.subject for _, event in events_after(edge).events] == ["default/later"]
+    with pytest.raises(UnavailableError, match="have just expired"):
+        events_after(edge - 1)

@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from berth.client.types import BindResult, Preemption
+from berth.errors import UnavailableError
 from berth.model.decision import BindState, PodRef
 from berth.past.source import DecisionFilter
 from berth.store.attempts import PACKED, unpack
@@ -80,7 +81,7 @@ async def ordinal_before(database: Database, time: datetime) -> int:
 
 
 async def read_events(database: Database, wanted: DecisionFilter, after: int, last: int) -> Stretch:
-    """The next stretch of events up to `last`."""
+    """The next stretch of events up to `last`. Unavailable if any after `after` has expired."""
     through = min(last, after + _ORDINALS_PER_READ)
     parts = ((_decided, _read_decision), (_bound, _read_bind), (_preempted, _read_preemption))
     async with database.transaction() as connection:
@@ -89,6 +90,9 @@ async def read_events(database: Database, wanted: DecisionFilter, after: int, la
             for query, event_of in parts
             for row in await connection.execute(query(wanted, after + 1, through))
         ]
+        # Asked last, since an era may be dropped at any moment.
+        if after < (await connection.execute(select(horizon.c.ordinal))).scalar_one():
+            raise UnavailableError(f"events after {after} have just expired")
     return Stretch(sorted(events, key=itemgetter(0)), through)
 
 
@@ -133,8 +137,10 @@ async def read_published(database: Database) -> int:
 
 
 async def mark_published(database: Database, ordinal: int) -> None:
+    """Never backwards: a deposed recorder may mark late, and what it marks may have expired."""
+    behind = feed_progress.c.published < ordinal
     async with database.transaction() as connection:
-        await connection.execute(update(feed_progress).values(published=ordinal))
+        await connection.execute(update(feed_progress).where(behind).values(published=ordinal))
 
 
 def decision_event(
