@@ -1,6 +1,7 @@
 """Events in a line, and two ways to get them into the history: through the log, or directly."""
 
 import asyncio
+import os
 import re
 import subprocess
 import uuid
@@ -25,6 +26,7 @@ from berth.store.database import Database
 from berth.store.migrate import migrate
 from berth.store.recording import Progress, commit, read_progress
 from berth.store.rows import Rows
+from berth_cli.local import programs
 from tests.rig import async_wait_until, free_port, wait_until
 from tests.rig.services import Service
 from tests.rig.up import BERTH
@@ -140,6 +142,13 @@ def berth(*arguments):
 def examples(page, language):
     text = (Path(__file__).parents[2] / "docs" / page).read_text()
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def run_the_manuals(program, database_url, folder):
+    [line] = re.findall(rf"^{program} .*", "".join(examples("operations.md", "sh")), re.MULTILINE)
+    path = f"{programs.find(program).parent}:{os.environ['PATH']}"
+    variables = {"PATH": path, "BERTH_DATABASE_URL": database_url}
+    subprocess.run(line, shell=True, check=True, cwd=folder, env=variables)
 
 
 @contextmanager

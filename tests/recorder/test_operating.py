@@ -1,9 +1,5 @@
 """Backups and expiry, with the real programs."""
 
-import os
-import re
-import subprocess
-
 import click
 import psycopg
 import pytest
@@ -12,9 +8,8 @@ from berth.bus.framing import Cursor
 from berth.events.types import Changed, Listing, Removed, Synced
 from berth.store.database import Database
 from berth.store.migrate import migrate
-from berth_cli.local import programs
 from berth_cli.run.recorder import recorder as command
-from tests.recorder.rig import checkpoint, decided, examples, finished, pod, sql, writing
+from tests.recorder.rig import checkpoint, decided, finished, pod, run_the_manuals, sql, writing
 from tests.rig import async_wait_until
 from tests.rig.services import Service
 
@@ -28,13 +23,6 @@ CREATE EVENT TRIGGER hold ON sql_drop EXECUTE FUNCTION hold()
 """
 HELD = """SELECT pid FROM pg_stat_activity
     WHERE datname = current_database() AND wait_event = 'advisory' AND query ^@ 'DROP TABLE'"""
-
-
-def run_the_manuals(program, database_url, folder):
-    [line] = re.findall(rf"^{program} .*", "".join(examples("operations.md", "sh")), re.MULTILINE)
-    path = f"{programs.find(program).parent}:{os.environ['PATH']}"
-    variables = {"PATH": path, "BERTH_DATABASE_URL": database_url}
-    subprocess.run(line, shell=True, check=True, cwd=folder, env=variables)
 
 
 @pytest.mark.parametrize("log", ["ahead", "trimmed"])
