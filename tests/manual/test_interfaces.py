@@ -4,22 +4,31 @@ A line may be added, but never changed or removed. To append the new ones:
 `python -m tests.manual.test_interfaces`.
 """
 
+import ast
 import inspect
 import json
-from functools import cache
+import re
+import tempfile
 from pathlib import Path
 from typing import Unpack, get_args, get_origin
 
 import click
+import pytest
 
 from berth import client, plugins
-from berth.model.decision import Outcome
+from berth.bus import feed
+from berth.client.types import BindResult, Preemption
+from berth.model.decision import Decision, Outcome
 from berth.store import feed_events
 from berth_api.app import create_app
 from berth_cli.main import main
+from tests.recorder.rig import sql, store
+from tests.rig import Postgres
+from tests.store.test_stored_fields import structs_of
 
 PINNED = Path(__file__).with_name("interfaces.txt")
-VALUES_SCHEMA = Path(__file__).parents[2] / "deploy" / "helm" / "berth" / "values.schema.json"
+ROOT = Path(__file__).parents[2]
+VALUES_SCHEMA = ROOT / "deploy" / "helm" / "berth" / "values.schema.json"
 
 # Litestar's own, and the page's files.
 _INTERNAL_ROUTES = ("/schema", "/web/")
@@ -29,6 +38,21 @@ _PARTLY_PUBLIC = {
     plugins.Nodes: ("__len__", "column", "allocatable", "requested"),
     plugins.Pod: ("name", "namespace", "uid", "labels", "priority", "requests"),
 }
+# The tables and views of docs/history.md, each with its columns that are not public.
+_SQL = {
+    "decisions": (),
+    "binds": ("ordinal", "era"),
+    "evictions": ("ordinal", "era"),
+    "standing": ("document",),
+    "pod_versions": ("log", "sequence", "step"),
+    "pods": (),
+    "node_versions": ("log", "sequence", "era"),
+    "gaps": ("log", "sequence", "settled"),
+    "events": (),
+}
+_METRIC_KIND = re.compile("counter|gauge|histogram")
+_COLUMNS = """SELECT table_name, column_name, data_type FROM information_schema.columns
+    WHERE table_schema = 'public'"""
 
 
 def command_lines(command, path):
@@ -110,6 +134,28 @@ def feed_lines():
     types = (*get_args(Outcome), *feed_events._BIND_TYPES.values(), feed_events._PREEMPTED)
     yield from (f"type {name}" for name in types)
     yield from (f"field {name}" for name in feed_events.CloudEvent.__struct_encode_fields__)
+    yield f"stream {feed.STREAM}"
+    yield f"subject {feed._subject(feed.FeedMessage('', 'TYPE', 'NAMESPACE', b''))}"
+    for struct in structs_of(tuple[Decision, BindResult, Preemption]):
+        yield from (f"data {struct.cls.__name__}.{field.encode_name}" for field in struct.fields)
+
+
+def sql_lines(database_url):
+    store(database_url)
+    for table, column, kind in sql(database_url, _COLUMNS):
+        if table in _SQL and column not in _SQL[table]:
+            yield f"{table}.{column} {kind}"
+
+
+def metric_lines():
+    """From the source, since a service shows a series only once it has something to say."""
+    for path in (*ROOT.glob("services/**/*.py"), *ROOT.glob("shared/**/*.py")):
+        source = path.read_text()
+        for call in ast.walk(ast.parse(source)) if _METRIC_KIND.search(source) else ():
+            match call:
+                case ast.Call(function, [ast.Constant(str(name)), *_]):
+                    if kind := _METRIC_KIND.search(ast.unparse(function)):
+                        yield f"{name}{'_total' * (kind[0] == 'counter')} {kind[0]}"
 
 
 def value_lines(schema, definitions, prefix=""):
@@ -120,33 +166,42 @@ def value_lines(schema, definitions, prefix=""):
         yield from value_lines(value, definitions, f"{prefix}{key}.")
 
 
-@cache
-def offered():
+def offered_with(database_url):
     schema = json.loads(VALUES_SCHEMA.read_text())
     parts = {
         "command": command_lines(main, "berth"),
         "route": route_lines(),
         "python": (*python_lines(client), *python_lines(plugins)),
         "feed": feed_lines(),
+        "sql": sql_lines(database_url),
+        "metric": metric_lines(),
         "helm": value_lines(schema, schema["definitions"]),
     }
     return {f"{part}: {line}" for part, lines in parts.items() for line in lines}
+
+
+@pytest.fixture(scope="module")
+def offered(postgres_server):
+    postgres_server.start()
+    return offered_with(postgres_server.create_database())
 
 
 def pinned():
     return set(PINNED.read_text().splitlines())
 
 
-def test_nothing_public_is_removed_or_changed():
-    lost = sorted(pinned() - offered())
+def test_nothing_public_is_removed_or_changed(offered):
+    lost = sorted(pinned() - offered)
     assert not lost, "Users rely on these. Keep them, and add beside them:\n" + "\n".join(lost)
 
 
-def test_all_that_is_public_is_pinned():
-    new = sorted(offered() - pinned())
+def test_all_that_is_public_is_pinned(offered):
+    new = sorted(offered - pinned())
     advice = "To promise these for good, run `python -m tests.manual.test_interfaces`:\n"
     assert not new, advice + "\n".join(new)
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned() | offered())))
+    with tempfile.TemporaryDirectory() as folder, Postgres(Path(folder)) as server:
+        lines = pinned() | offered_with(server.url)
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(lines)))

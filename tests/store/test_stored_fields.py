@@ -26,6 +26,12 @@ def structs_in(item, found):
             structs_in(part, found)
 
 
+def structs_of(kind):
+    found = {}
+    structs_in(inspect.type_info(kind), found)
+    return found.values()
+
+
 def default_of(field):
     if field.required:
         return "required"
@@ -34,11 +40,9 @@ def default_of(field):
 
 
 def stored_fields():
-    found = {}
-    structs_in(inspect.type_info(Event), found)
     return {
         f"{struct.tag or struct.cls.__name__} {field.encode_name} {default_of(field)}"
-        for struct in found.values()
+        for struct in structs_of(Event)
         for field in struct.fields
     }
 
@@ -47,6 +51,11 @@ def test_no_stored_field_changes_its_name_or_default():
     listed = set(LISTED.read_text().splitlines())
     assert 'Pod phase "Pending"' in listed
     assert listed - stored_fields() == set()
+
+
+def test_every_stored_field_is_listed():
+    new = stored_fields() - set(LISTED.read_text().splitlines())
+    assert not new, "run `python -m tests.store.test_stored_fields`"
 
 
 if __name__ == "__main__":
