@@ -78,6 +78,27 @@ def test_the_readme_leads_to_every_page():
     assert set(MANUAL) - linked == set()
 
 
+# The page that lists a part of the pinned interfaces, and the name that it must have for a line.
+LISTS = {
+    "commands": ("interfaces.md", r"command: berth (?!run )(?:\w+ )?(\w+)$"),
+    "routes": ("api.md", r"route: \w+ (/\S+)$"),
+    "the feed's types": ("feed.md", r"feed: type (\S+)$"),
+    "the client": ("history.md", r"python: berth\.client\.(?:Client\.)?([A-Za-z]\w*)$"),
+    "SQL": ("history.md", r"sql: \w+\.(\w+)"),
+    "metrics": ("telemetry.md", r"metric: (\w+)"),
+}
+
+
+@pytest.mark.parametrize("part", LISTS)
+def test_the_manual_lists_all_that_is_public(part):
+    page, pattern = LISTS[part]
+    pinned = (ROOT / "tests" / "manual" / "interfaces.txt").read_text()
+    names = re.findall(f"^{pattern}", pinned, re.MULTILINE)
+    code = [each.content for each in tokens_of(ROOT / "docs" / page) if each.type == "code_inline"]
+    assert names
+    assert set(names) - set(re.findall(r"[\w/{}.-]+", " ".join(code))) == set()
+
+
 def test_the_checks_notice_mistakes(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
