@@ -10,18 +10,15 @@ from berth.engine.arrays import Mask
 from berth.engine.groupings import by_label
 from berth.engine.node_matching import repelled_by_taints, selected_by
 from berth.engine.plugin import Plugin, Rejection
+from berth.engine.plugins.pod_topology_spread import HOSTNAME
 from berth.engine.pod_matching import PodCounts
 from berth.explain.case import Case, Objection
 from berth.explain.words import counted, listed, selector_text, titles
 from berth.model.pod import Pod, PodAffinity, PodTerm, Spread
+from berth.model.reasons import AVOIDS, FAR, REPELLED, TOO_SKEWED
 from berth.model.selectors import selects
 
 UNEVEN = "uneven spread over"
-_FAR = "node(s) didn't match pod affinity rules"
-_AVOIDS = "node(s) didn't match pod anti-affinity rules"
-_AVOIDED = "node(s) didn't satisfy existing pods anti-affinity rules"
-_SKEWED = "node(s) didn't match pod topology spread constraints"
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 def affinity(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[Objection]:
@@ -32,12 +29,12 @@ def affinity(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterato
         found = plugin.filter(replace(case.pod, pod_affinity=rules), case.engine.cluster)
         return (each.nodes for each in found if each.reason == reason and each.nodes.any())
 
-    for nodes in rejected(PodAffinity(near=own.near), _FAR):
+    for nodes in rejected(PodAffinity(near=own.near), FAR):
         yield _far(case, own.near, nodes)
     for term in dict.fromkeys(own.away_from):
-        for nodes in rejected(PodAffinity(away_from=(term,)), _AVOIDS):
+        for nodes in rejected(PodAffinity(away_from=(term,)), AVOIDS):
             yield _avoids(case, term, nodes)
-    for nodes in rejected(PodAffinity(), _AVOIDED):
+    for nodes in rejected(PodAffinity(), REPELLED):
         yield _avoided(case, nodes)
 
 
@@ -51,7 +48,7 @@ def _far(case: Case, terms: tuple[PodTerm, ...], nodes: Mask) -> Objection:
         places = dict.fromkeys(_place(case, term.topology_key, row) for term in terms)
         return f"needs a pod with {wanted} {' and '.join(places)}"
 
-    return Objection(f"no pod with {wanted} nearby", _FAR, nodes, detail)
+    return Objection(f"no pod with {wanted} nearby", FAR, nodes, detail)
 
 
 def _avoids(case: Case, term: PodTerm, nodes: Mask) -> Objection:
@@ -63,7 +60,7 @@ def _avoids(case: Case, term: PodTerm, nodes: Mask) -> Objection:
         return f"must keep away from {titles(rivals(row))} ({shunned}) {place}"
 
     return Objection(
-        f"anti-affinity to {shunned}", _AVOIDS, nodes, detail, lambda row: _if_alone(rivals(row))
+        f"anti-affinity to {shunned}", AVOIDS, nodes, detail, lambda row: _if_alone(rivals(row))
     )
 
 
@@ -93,7 +90,7 @@ def _avoided(case: Case, nodes: Mask) -> Objection:
     def culprits(row: int) -> list[Pod]:
         return _if_alone([pod for pods in repellers(row).values() for pod in pods])
 
-    return Objection("repelled by another pod", _AVOIDED, nodes, detail, culprits)
+    return Objection("repelled by another pod", REPELLED, nodes, detail, culprits)
 
 
 def spread(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[Objection]:
@@ -109,7 +106,7 @@ def spread(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[
 def _unlabelled(case: Case, key: str) -> Objection:
     return Objection(
         f"no {key} label to spread by",
-        f"{_SKEWED} (missing required label)",
+        f"{TOO_SKEWED} (missing required label)",
         ~by_label(case.table, key).has_value,
         lambda row: f"lacks the label {key}, by which the pod spreads",
     )
@@ -147,7 +144,7 @@ def _skewed(case: Case, constraint: Spread, keyed: Mask) -> Objection:
     excess = skew - constraint.max_skew
     return Objection(
         f"{UNEVEN} {key}",
-        _SKEWED,
+        TOO_SKEWED,
         (excess > 0) & domains.has_value,
         detail,
         lambda row: near(row) if excess[row] == 1 else [],
@@ -179,4 +176,4 @@ def _if_alone(pods: list[Pod]) -> list[Pod]:
 
 
 def _place(case: Case, key: str, row: int) -> str:
-    return "on this node" if key == _HOSTNAME else f"in {key}={case.node(row).labels[key]}"
+    return "on this node" if key == HOSTNAME else f"in {key}={case.node(row).labels[key]}"

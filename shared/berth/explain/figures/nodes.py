@@ -13,11 +13,11 @@ from berth.explain.figures.frequency import unmet_frequency, wanted_by
 from berth.explain.words import listed, rule_text, taint_text
 from berth.model.node import CORDON, Node, Taint
 from berth.model.pod import Pod, tolerated
+from berth.model.reasons import UNSELECTED
 from berth.model.selectors import NodeTerm, Requirement
 
 CORDONED = "cordoned"
 TIED = "the pod may run only on"
-_UNSELECTED = "node(s) didn't match Pod's node affinity/selector"
 _TAINT_CAUSES_MAX = 12
 # No change to such a node could make it the one that the pod names.
 _WRONG_NODE_DISTANCE = 100
@@ -72,7 +72,7 @@ def labels(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[
         rules, terms = rules + terms[0].labels, None
     for rule in dict.fromkeys(rules):
         if wanted_by(rule):
-            yield from unmet_frequency(case, rule, _UNSELECTED)
+            yield from unmet_frequency(case, rule, UNSELECTED)
         else:
             yield _unmet_rule(case, rule)
     if terms is not None:
@@ -82,7 +82,7 @@ def labels(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[
 def _unmet_rule(case: Case, rule: Requirement) -> Objection:
     return Objection(
         f"no match for {rule_text(rule)}",
-        _UNSELECTED,
+        UNSELECTED,
         ~with_labels(case.table, (rule,)),
         lambda row: _needs(rule, case.node(row)),
     )
@@ -97,7 +97,7 @@ def _unmet_terms(case: Case, terms: tuple[NodeTerm, ...]) -> Objection:
         only = listed(names)
         return Objection(
             f"{TIED} {only}",
-            _UNSELECTED,
+            UNSELECTED,
             unmet,
             lambda row: f"{TIED} {only}",
             distance=_WRONG_NODE_DISTANCE,
@@ -107,7 +107,7 @@ def _unmet_terms(case: Case, terms: tuple[NodeTerm, ...]) -> Objection:
         node = case.node(row)
         return "; or ".join(_first_unmet(term, node) for term in terms) or "no term to match"
 
-    return Objection("no match for its node affinity", _UNSELECTED, unmet, detail)
+    return Objection("no match for its node affinity", UNSELECTED, unmet, detail)
 
 
 def _first_unmet(term: NodeTerm, node: Node) -> str:

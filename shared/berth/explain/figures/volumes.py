@@ -9,10 +9,8 @@ from berth.explain.case import Case, Objection
 from berth.explain.words import amount, listed, selector_text, titles
 from berth.model.pod import Pod
 from berth.model.quantity import MEMORY
+from berth.model.reasons import NO_CAPACITY, NO_DISK
 from berth.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim
-
-_NO_DISK = "node(s) had no available disk"
-_NO_CAPACITY = "node(s) did not have enough free storage"
 
 
 def reach(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[Objection]:
@@ -32,7 +30,7 @@ def _out_of_reach(case: Case, claim: PersistentVolumeClaim, found: Rejection) ->
         detail = f"claim {claim.name} has the volume {volume.name}, which needs {_where(volume)}"
     elif claim.volume:
         detail = f"claim {claim.name} is bound to the volume {claim.volume}, which does not exist"
-    elif found.reason == _NO_CAPACITY:
+    elif found.reason == NO_CAPACITY:
         cause = f"too little storage for claim {claim.name}"
         detail = f"claim {claim.name} needs {wanted}, more than the driver reports free here"
     elif node := storage.selected_node(claim):
@@ -51,7 +49,7 @@ def _where(volume: PersistentVolume) -> str:
 
 def sharing(case: Case, plugin: Plugin, rejections: list[Rejection]) -> Iterator[Objection]:
     for rejection in rejections:
-        yield (_disk_in_use if rejection.reason == _NO_DISK else _claim_in_use)(case, rejection)
+        yield (_disk_in_use if rejection.reason == NO_DISK else _claim_in_use)(case, rejection)
 
 
 def _disk_in_use(case: Case, rejection: Rejection) -> Objection:
