@@ -91,6 +91,23 @@ async def test_the_outbox_keeps_order_across_batches(open_log):
     assert await events_in(Reader(log, Cursor())) == sent
 
 
+async def test_an_event_that_can_wait_leaves_with_the_next_urgent_one(open_log, monkeypatch):
+    monkeypatch.setattr("berth.bus.outbox._INTERVAL_SECONDS", 3600)
+    log = await open_log()
+    outbox = Outbox(await Appender.open(log, "binds"))
+    running = asyncio.create_task(outbox.run())
+    outbox.put(Announced("after a quiet spell"), urgent=False)
+    await outbox.drained()
+    outbox.put(Announced("can wait"), urgent=False)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(outbox.drained(), 0.1)
+    outbox.put(Announced("urgent"))
+    await outbox.drained()
+    running.cancel()
+    sizes = [len(batch.events()) async for batch in Reader(log, Cursor()).catch_up()]
+    assert sizes == [1, 2]
+
+
 async def test_a_deposed_writer_cannot_append(open_log):
     old = await Appender.open(await open_log(), "cluster")
     await old.append([Synced("old")])
