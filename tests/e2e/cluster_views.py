@@ -19,12 +19,17 @@ def unscheduled_condition(pod):
     )
 
 
-def wait_refused(kube, name):
-    return wait_until(
-        lambda: unscheduled_condition(kube.get(f"{PODS}/{name}")), what=f"{name} to be refused"
-    )
+def wait_refused(kube, name, saying=""):
+    """`saying` passes over an earlier refusal, as of a pod that was seen before its node."""
+
+    def refusal():
+        condition = unscheduled_condition(kube.get(f"{PODS}/{name}"))
+        return condition if condition and saying in condition["message"] else None
+
+    return wait_until(refusal, what=f"{name} to be refused, saying {saying!r}")
 
 
-def events(kube, reason):
+def events(kube, reason, about=None):
     path = "/apis/events.k8s.io/v1/namespaces/default/events"
-    return kube.list(path, fieldSelector=f"reason={reason}")
+    named = f",regarding.name={about}" if about else ""
+    return kube.list(path, fieldSelector=f"reason={reason}{named}")

@@ -34,7 +34,8 @@ def test_a_victim_is_marked_and_deleted_and_its_room_goes_to_the_preemptor(
             "DisruptionTarget",
             "PreemptionByScheduler",
         )
-        assert kube.get(f"{PODS}/preemptor")["status"]["nominatedNodeName"] == "open"
+        path = f"{PODS}/preemptor"
+        assert wait_until(lambda: kube.get(path)["status"].get("nominatedNodeName")) == "open"
         assert node_of(kube, "preemptor") is None
 
         up.child("scheduling-core").kill()

@@ -43,7 +43,7 @@ def test_pods_are_bound_or_told_why_not_in_kube_schedulers_words(berth, kube):
     condition = wait_refused(kube, "large")
     assert condition["reason"] == "Unschedulable"
     assert condition["message"].startswith("0/1 nodes are available: 1 Insufficient cpu.")
-    [failed] = wait_until(lambda: events(kube, "FailedScheduling"))
+    [failed] = wait_until(lambda: events(kube, "FailedScheduling", about="large"))
     assert (failed["type"], failed["note"]) == ("Warning", condition["message"])
 
     claim = {"name": "gpu", "resourceClaimName": "gpu"}
@@ -79,9 +79,8 @@ def test_a_refused_binding_frees_its_room_and_is_tried_again(berth, kube):
     wait_until(policy_in_force)
     kube.create(NODES, node("only", cpu="1"))
     kube.create(PODS, pod("denied", cpu="1"))
-    condition = wait_refused(kube, "denied")
+    condition = wait_refused(kube, "denied", saying="not today")
     assert condition["reason"] == "SchedulerError"
-    assert "not today" in condition["message"]
     kube.create(PODS, pod("other", cpu="1"))
     assert wait_bound(kube, "other") == "only"
 

@@ -15,6 +15,7 @@ from tests.load.reports import (
     standard,
 )
 from tests.rig import wait_until
+from tests.rig.ledger import logged
 from tests.rig.services import Scheduling, Service
 
 
@@ -60,6 +61,7 @@ def test_usage_steers_pods_whichever_source_and_collector_gives_it(
         }
         kube.create("/apis/metrics.k8s.io/v1beta1/nodes", busy)
         leader_saying('report="newest"')
+        wait_until(lambda: logged(nats_server, "NodeMetric"), what="the report to be logged")
         kube.create(PODS, standard("waiting"))
         [condition] = wait_until(lambda: pod("waiting")["status"].get("conditions"))
         assert CPU_OVER in condition["message"]

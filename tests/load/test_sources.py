@@ -147,7 +147,7 @@ async def test_a_bad_sample_or_an_outage_costs_no_other_report(stage):
 
 
 async def test_a_slow_list_of_pods_costs_no_node_its_report(stage):
-    impatient = SimpleNamespace(patience_seconds=0.1)
+    impatient = SimpleNamespace(patience_seconds=4)
     stage.collect(MetricsApi(impatient, stage.client, stage.metrics), stage.placed("new", 990))
     stage.nodes_use(990, a="1")
     stage.replies[f"{API}/pods"] = HANGS

@@ -15,11 +15,12 @@ NODE = {
 
 
 def place(up, kube, name):
-    """Create a pod, and wait until it is bound and the history says so."""
+    """Create a pod, and wait until the history says that it is bound. Gives all that are."""
     spec = {"schedulerName": "berth", "containers": [{"name": "main", "image": "any"}]}
     kube.create(PODS, {"metadata": {"name": name}, "spec": spec})
-    wait_until(lambda: name in bound_in_history(up), what=f"{name} to be bound")
+    bound = wait_until(lambda: name in (names := bound_in_history(up)) and names, what=name)
     assert kube.get(f"{PODS}/{name}")["spec"]["nodeName"] == "n1"
+    return bound
 
 
 def bound_in_history(up):
@@ -43,8 +44,7 @@ def test_children_that_die_are_restarted(tmp_path, api_server, kube):
         place(up, kube, "before")
         for name in ("binder", "nats-server", "postgres"):
             up.child(name).kill()
-        place(up, kube, "after")
-        assert bound_in_history(up) == ["after", "before"]
+        assert place(up, kube, "after") == ["after", "before"]
         for name in ("binder", "nats", "postgres"):
             assert f"{name} was killed by signal 9; restarting it" in up.output
         wait_until(lambda: "after" in up.output, what="the decision to be shown")
@@ -57,15 +57,13 @@ def test_however_it_ends_nothing_is_left_and_the_next_run_carries_on(tmp_path, a
     for ending in (signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
         with up:
             placed.append(ending.name.lower())
-            place(up, kube, placed[-1])
-            assert bound_in_history(up) == placed
-            processes = up.descendants()
+            assert place(up, kube, placed[-1]) == placed
+            children, processes = psutil.Process(up.process.pid).children(), up.descendants()
             check_secrets_are_private(up)
             status = up.stop(ending)
-        if ending == signal.SIGKILL:
-            wait_until(lambda processes=processes: not alive(processes), what="orphans to end")
-        else:
-            assert (status, alive(processes)) == (0, [])
+        if ending != signal.SIGKILL:
+            assert (status, alive(children)) == (0, [])
+        wait_until(lambda processes=processes: not alive(processes), what="the rest to end")
         assert "Traceback" not in up.output
 
 

@@ -13,6 +13,7 @@ from berth_cli.local.child import Child
 from tests.builders import HOSTNAME, NODES, PODS, node, pod
 from tests.e2e.cluster_views import events, node_of, wait_bound, wait_refused
 from tests.rig import ApiServer, Nats, wait_until
+from tests.rig.ledger import logged
 from tests.rig.services import Scheduling
 from tests.volumes.storage_builders import (
     CLAIMS,
@@ -36,6 +37,7 @@ profiles:
   pluginConfig:
   - {name: VolumeBinding, args: {bindTimeoutSeconds: 1}}
 """
+CLAIM = "PersistentVolumeClaim"
 FAILURE = 'running PreBind plugin "VolumeBinding": binding volumes: '
 
 
@@ -60,7 +62,7 @@ def system(tmp_path_factory):
             CLASSES, [storage_class("local"), storage_class("dynamic", DRIVER)]
         )
         with controllers, Scheduling(folder, nats, server, config=config) as berth:
-            yield server.client, berth
+            yield server.client, berth, nats
     shutil.rmtree(folder / "kubernetes/etcd")
 
 
@@ -72,6 +74,20 @@ def kube(system):
 @pytest.fixture
 def berth(system):
     return system[1]
+
+
+@pytest.fixture
+def start_provisioning(system):
+    kube, _, nats = system
+
+    def start(name, **pod_spec):
+        kube.create(CLAIMS, claim(name, of="dynamic"))
+        # A pod that was seen before its claim would first be refused.
+        wait_until(lambda: name in [each.name for each in logged(nats, CLAIM).values()])
+        kube.create(PODS, user(name, name, **pod_spec))
+        return wait_selected(kube, name)
+
+    return start
 
 
 def wait_selected(kube, name):
@@ -87,16 +103,9 @@ def provision(kube, name, on):
     kube.create(VOLUMES, volume(f"made-for-{name}", on, of="dynamic", claimRef=reference))
 
 
-def start_provisioning(kube, name, **pod_spec):
-    kube.create(CLAIMS, claim(name, of="dynamic"))
-    kube.create(PODS, user(name, name, **pod_spec))
-    return wait_selected(kube, name)
-
-
 def wait_failure(kube, name, why):
     def told():
-        failures = events(kube, "FailedScheduling")
-        return [e["note"] for e in failures if e["regarding"]["name"] == name]
+        return [event["note"] for event in events(kube, "FailedScheduling", about=name)]
 
     wait_until(lambda: FAILURE + why in told(), what=f"{name} to be told: {why}")
 
@@ -113,13 +122,13 @@ def test_each_static_volume_goes_to_one_claim_and_its_pod_follows(kube):
         stored = kube.get(f"{VOLUMES}/disk-{node_of(kube, name)}")
         assert stored["spec"]["claimRef"]["name"] == name
         assert stored["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"] == "yes"
-    wait_until(lambda: "2 node(s) didn't find available" in wait_refused(kube, left)["message"])
+    wait_refused(kube, left, saying="2 node(s) didn't find available")
     kube.create(VOLUMES, local_volume("late", "b"))
     assert wait_bound(kube, left) == "b"
 
 
-def test_a_pod_waits_for_provisioning_alone_and_across_a_restart(kube, berth):
-    selected = start_provisioning(kube, "slow")
+def test_a_pod_waits_for_provisioning_alone_and_across_a_restart(kube, berth, start_provisioning):
+    selected = start_provisioning("slow")
     berth.binder.kill()
     berth.binder.start()
     kube.create(PODS, pod("plain"))
@@ -127,11 +136,12 @@ def test_a_pod_waits_for_provisioning_alone_and_across_a_restart(kube, berth):
     assert node_of(kube, "slow") is None
     provision(kube, "slow", selected)
     assert wait_bound(kube, "slow") == selected
-    assert not [e for e in events(kube, "FailedScheduling") if e["regarding"]["name"] == "slow"]
+    wait_until(lambda: events(kube, "Scheduled", about="slow"))
+    assert events(kube, "FailedScheduling", about="slow") == []
 
 
-def test_a_time_out_is_reported_and_the_pod_is_tried_again(kube):
-    selected = start_provisioning(kube, "late", schedulerName="impatient")
+def test_a_time_out_is_reported_and_the_pod_is_tried_again(kube, start_provisioning):
+    selected = start_provisioning("late", schedulerName="impatient")
     kube.create(PODS, pod("prompt", schedulerName="impatient"))
     wait_bound(kube, "prompt")
     condition = wait_refused(kube, "late")
@@ -141,16 +151,16 @@ def test_a_time_out_is_reported_and_the_pod_is_tried_again(kube):
     assert wait_bound(kube, "late") == selected
 
 
-def test_a_provisioner_can_hand_a_claim_back(kube):
-    start_provisioning(kube, "again")
+def test_a_provisioner_can_hand_a_claim_back(kube, start_provisioning):
+    start_provisioning("again")
     kube.patch(f"{CLAIMS}/again", {"metadata": {"annotations": {SELECTED_NODE: None}}})
     wait_failure(kube, "again", 'provisioning failed for PVC "again"')
     provision(kube, "again", wait_selected(kube, "again"))
     wait_bound(kube, "again")
 
 
-def test_a_pod_follows_a_volume_that_was_made_elsewhere(kube):
-    selected = start_provisioning(kube, "stray")
+def test_a_pod_follows_a_volume_that_was_made_elsewhere(kube, start_provisioning):
+    selected = start_provisioning("stray")
     other = "b" if selected == "a" else "a"
     provision(kube, "stray", other)
     assert wait_bound(kube, "stray") == other

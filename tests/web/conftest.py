@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.rig.ports import own_url
 from tests.web.browser import chromium
 
 expect.set_options(timeout=30_000)
@@ -23,13 +24,19 @@ def errors():
     assert logged == []
 
 
+def is_error(line):
+    """A browser logs the 503 with which /readyz tells the page that a service is slow to answer."""
+    unready = "/readyz" in line.location["url"] and "status of 503" in line.text
+    return line.type == "error" and not unready
+
+
 @pytest.fixture
 def page(browser, url, errors):
     requested = []
-    with browser.new_context(base_url=url, color_scheme="light") as context:
+    with browser.new_context(base_url=own_url(url), color_scheme="light") as context:
         context.on("request", lambda request: requested.append(request.url))
         page = context.new_page()
-        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+        page.on("console", lambda line: is_error(line) and errors.append(line.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         yield page
     assert [each for each in requested if not each.startswith(f"{url}/")] == []

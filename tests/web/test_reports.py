@@ -29,7 +29,7 @@ def url(postgres_server, tmp_path):
         yield api.url
 
 
-def test_the_chosen_node_and_the_one_asked_about_show_their_figures(page, errors):
+def test_the_chosen_node_and_the_one_asked_about_show_their_figures(page):
     [decision] = page.request.get("/v1/decisions").json()["items"]
     page.goto(f"/#/decisions/{decision['id']}?node=hot")
     chosen = page.locator("section", has_text="Reported of n")
@@ -37,5 +37,3 @@ def test_the_chosen_node_and_the_one_asked_about_show_their_figures(page, errors
     expect(chosen).to_contain_text("zone node-0 has 4 cpu free")
     expect(page.locator(".asked")).to_contain_text("over the threshold of 65%")
     expect(page.locator(".asked")).to_contain_text("within the threshold of 95%")
-    # /readyz answers 503 without NATS, and a browser logs that.
-    errors[:] = [error for error in errors if "status of 503" not in error]

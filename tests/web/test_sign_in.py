@@ -52,4 +52,4 @@ def test_signing_in_and_out(page, history, errors):
         expect(tab.get_by_role("heading", name="Sign in")).to_be_visible()
         assert tab.evaluate("sessionStorage.length") == 0
     assert [each for each in (*requested, page.url) if TOKEN in each] == []
-    errors[:] = [e for e in errors if "status of 401" not in e and "status of 503" not in e]
+    errors[:] = [e for e in errors if "status of 401" not in e]

@@ -61,13 +61,6 @@ def url(api):
     return api.url
 
 
-@pytest.fixture
-def errors(errors):
-    """/readyz answers 503 without NATS, and a browser logs that."""
-    yield errors
-    errors[:] = [error for error in errors if "status of 503" not in error]
-
-
 USE = {
     "at the start both pods count": ("2026-01-02", {"n1": {"cpu": 2000, "pods": 2}}),
     "a finished pod does not": ("2026-01-02T01:00Z", {"n1": {"cpu": 1000, "pods": 1}, "n2": {}}),

@@ -5,7 +5,9 @@ import re
 import subprocess
 
 from berth_cli.local.network import free_port
+from tests.api.rig import call
 from tests.builders import PODS, pod
+from tests.rig import wait_until
 from tests.rig.rights import kubeconfig_with
 from tests.rig.up import BERTH
 
@@ -58,6 +60,8 @@ def test_doctor_passes_the_chart_and_then_finds_what_is_broken(system, reader, h
     system.kube.create(PODS, pod("claims", schedulerName="other", resourceClaims=claims))
     system.kube.delete("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/berth-binder")
     system.services["metrics-collector"].kill()
+    api = system.services["api"]
+    wait_until(lambda: b'"claims"' in call(api, "GET", "/v1/pending", reader.token).body)
     status, findings = doctor(system, reader)
     assert status == 1
     said = "\n".join(findings)

@@ -13,6 +13,7 @@ from berth.client import Client
 from berth_demo_nodes.definitions import STAND_INS
 from berth_demo_nodes.usage import node_metric
 from berth_topology_updater.node.definition import definition
+from tests.api.rig import call
 from tests.builders import NODES, PODS, node, pod
 from tests.deploy.chart import install
 from tests.deploy.local_pods import APPS, CORE, BundledNats, LocalPod, secret, service_of
@@ -126,14 +127,18 @@ def with_planted_value(manifest):
 def history(system, reader):
     """Two nodes filled, one pod refused, and one that preempts."""
     kube = system.kube
+    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
+    kube.create(classes, {"metadata": {"name": "urgent"}, "value": 1000})
     kube.create_many(NODES, [node("a", "2"), node("b", "2")])
+    # A pod that was seen before them would be decided twice.
+    api = system.services["api"]
+    for path in ("/v1/nodes/a", "/v1/nodes/b"):
+        wait_until(lambda path=path: call(api, "GET", path, reader.token).status == 200, what=path)
     kube.create_many(PODS, [with_planted_value(pod(f"p{number}", "1")) for number in range(4)])
     for number in range(4):
         wait_bound(kube, f"p{number}")
     kube.create(PODS, with_planted_value(pod("extra", "3")))
     wait_refused(kube, "extra")
-    classes = "/apis/scheduling.k8s.io/v1/priorityclasses"
-    kube.create(classes, {"metadata": {"name": "urgent"}, "value": 1000})
     kube.create(PODS, with_planted_value(pod("urgent", "1", priorityClassName="urgent")))
     [victim] = wait_until(
         lambda: [p for p in kube.list(PODS) if "deletionTimestamp" in p["metadata"]]
@@ -141,5 +146,5 @@ def history(system, reader):
     kube.delete(f"{PODS}/{victim['metadata']['name']}")
     wait_bound(kube, "urgent")
     client = Client(reader.url, token=reader.token)
-    wait_until(lambda: [item.bind for item in client.decisions(pod="urgent")][:1] == ["bound"])
+    wait_until(lambda: sum(item.bind == "bound" for item in client.decisions()) >= 5)
     return list(client.decisions())
