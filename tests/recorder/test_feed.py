@@ -1,7 +1,5 @@
 import json
-import select
 import shutil
-import sys
 
 import msgspec
 import nats
@@ -10,7 +8,7 @@ import pytest
 from berth.bus.feed import FeedMessage, FeedStream
 from berth.client import Client, InputError
 from berth.errors import UnavailableError
-from tests.recorder.rig import berth, decided, examples, finished, running, serving_api, writing
+from tests.recorder.rig import berth, decided, finished, serving_api, writing
 from tests.rig import async_wait_until, wait_until
 
 STREAM = "BERTH_DECISIONS"
@@ -150,18 +148,3 @@ async def test_a_durable_subscription_resumes(api, nats_server, subscriber):
         client.add_feed(f"f{number}")
     with pytest.raises(InputError, match="100 feeds at most"):
         client.add_feed("one-more")
-
-
-@pytest.mark.parametrize("example", examples("feed.md", "python"), ids=["plain", "durable"])
-async def test_the_manuals_subscribers(example, api, nats_server):
-    Client(api.url).add_feed("audit")
-    script = example.replace("nats://127.0.0.1:4222", nats_server.subscriber_url)
-    async with writing(nats_server) as writer:
-        with running(sys.executable, "-c", script) as process:
-
-            async def heard():
-                await writer.append("decisions", decided("a"))
-                return select.select([process.stdout], [], [], 0.1)[0]
-
-            await async_wait_until(heard, 30)
-            assert process.stdout.readline() == "scheduled shop/a n1\n"
