@@ -1,12 +1,16 @@
 """State built event by event decides as state loaded from a checkpoint does, in any order."""
 
 import random
+from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 
+from berth.config import parse_config
 from berth.engine import preemption
 from berth.engine.engine import Engine
+from berth.engine.plugins.node_resources_fit import NodeResourcesFit
+from berth.engine.resources import Columns
 from berth.events.types import (
     LOG_START,
     Announced,
@@ -142,13 +146,67 @@ def test_live_state_equals_restored_state(seed):
     assert outcomes == {("scheduled", False), ("unschedulable", False), ("unschedulable", True)}
 
 
+def take_no_shortcuts(patch):
+    patch.setattr(preemption, "rule_out_past_preemption", lambda *_: None)
+    patch.setattr(NodeResourcesFit, "minds", lambda self, pod, cluster, others: others)
+    patch.setattr(Columns, "is_ample", lambda *_: False)
+
+
+def assert_shortcuts_change_nothing(engine, probe, monkeypatch):
+    quick = engine.decide(probe, "id", NOW).decision
+    with monkeypatch.context() as patch:
+        take_no_shortcuts(patch)
+        assert quick == engine.decide(probe, "id", NOW).decision
+    return quick
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_preemptions_shortcuts_change_no_decision(seed, monkeypatch):
+def test_shortcuts_change_no_decision(seed, monkeypatch):
     chance, engine = random.Random(seed), engine_with()
     for step in range(1, 501):
         engine.apply(some_event(chance, engine, step))
-        probe = read(some_pod(chance, "probe"))
-        quick = engine.decide(probe, "id", NOW).decision
-        with monkeypatch.context() as patch:
-            patch.setattr(preemption, "rule_out_past_preemption", lambda *_: None)
-            assert quick == engine.decide(probe, "id", NOW).decision
+        assert_shortcuts_change_nothing(engine, read(some_pod(chance, "probe")), monkeypatch)
+
+
+FEW_CANDIDATES = """
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - pluginConfig:
+      - name: DefaultPreemption
+        args: {minCandidateNodesAbsolute: 6}
+"""
+
+
+def crowded_cluster(chance):
+    """Full nodes, more of them than preemption looks at, and a budget that allows nothing."""
+    budget = {
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "db", "namespace": "default"},
+        "spec": {"selector": {"matchLabels": {"app": "db"}}},
+    }
+    nodes = [node(f"n{number}", labels={ZONE: chance.choice("abc")}) for number in range(30)]
+    engine = engine_with(budget, *nodes, config=parse_config(FEW_CANDIDATES, "test").config)
+    for number in range(90):
+        manifest = pod(
+            f"low{number}",
+            chance.choice(["1", "1500m"]),
+            labels={"app": chance.choice([*APPS, "other", "other", "other"])},
+            priority=chance.choice([0, 0, 1]),
+            nodeName=f"n{number % 30}",
+        )
+        started = chance.choice([None, NOW - timedelta(days=1), NOW + timedelta(seconds=1)])
+        engine.apply(Changed(replace(read(manifest), started=started)))
+    return engine
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shortcuts_change_no_victim_among_many_nodes_and_nominees(seed, monkeypatch):
+    chance = random.Random(seed)
+    engine = crowded_cluster(chance)
+    for number in range(40):
+        urgent = replace(read(some_pod(chance, f"p{number}")), priority=chance.choice([1, 5, 10]))
+        engine.apply(Changed(urgent))
+        decision = assert_shortcuts_change_nothing(engine, urgent, monkeypatch)
+        engine.apply(engine.event(decision, LOG_START))
+    assert len(engine.ledger.nominations) > 3

@@ -47,26 +47,22 @@ def attempt(
 ) -> Consultation[Finding]:
     table = cluster.table
     verdicts = run_filters(pod, pipeline, cluster)
-    yield from extenders.filter(verdicts)
+    if extenders.interested:
+        yield from extenders.filter(verdicts)
     feasible_count = int(np.count_nonzero(verdicts.feasible))
     if not feasible_count:
         return (yield from _unschedulable(pod, pipeline, cluster, extenders, now, verdicts))
     contenders = _contenders(pod, pipeline, cluster, verdicts.feasible)
     scores = run_scorers(pod, pipeline, cluster, contenders)
-    scores += yield from extenders.prioritize(contenders)
-    count = min(top or feasible_count, int(np.count_nonzero(contenders)))
-    candidates = best(pod, table, contenders, scores, count)
-    row = table.row_of[candidates[0].node]
-    return Finding(
-        "scheduled",
-        f"{feasible_count}/{table.node_count} nodes are available.",
-        feasible_count,
-        verdicts.reasons(),
-        candidates,
-        tuple(
-            [item for plugin in pipeline.reservers for item in plugin.reserve(pod, cluster, row)]
-        ),
-    )
+    if extenders.interested:
+        scores += yield from extenders.prioritize(contenders)
+    count = feasible_count if contenders is verdicts.feasible else int(np.count_nonzero(contenders))
+    candidates = best(pod, table, contenders, scores, min(top or count, count))
+    volumes: tuple[VolumeChoice, ...] = ()
+    for plugin in pipeline.reservers:
+        volumes += plugin.reserve(pod, cluster, table.row_of[candidates[0].node])
+    message = f"{feasible_count}/{table.node_count} nodes are available."
+    return Finding("scheduled", message, feasible_count, verdicts.reasons(), candidates, volumes)
 
 
 def _contenders(pod: Pod, pipeline: Pipeline, cluster: Cluster, feasible: Mask) -> Mask:

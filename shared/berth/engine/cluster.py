@@ -53,7 +53,7 @@ class Cluster:
 
     def objects(self, kind: type[SomeObject]) -> Mapping[str, SomeObject]:
         """By key: the name, or namespace/name. The order means nothing."""
-        return cast(Mapping[str, SomeObject], self.ledger.objects[kind.__name__])
+        return cast("Mapping[str, SomeObject]", self.ledger.objects[kind.__name__])
 
     def cached(
         self, kind: type[ClusterObject], key: Hashable, build: Callable[[], Result]
@@ -133,23 +133,24 @@ class Cluster:
 
     def _sync_pod(self, uid: str) -> Change:
         """A pod takes room on the node it is on or has reserved, until it finishes."""
-        table = self.table
         pod = self.ledger.pods.get(uid)
         node = (pod.node or self.ledger.reserved_node(uid)) if pod and not pod.finished else None
         if pod and node and not pod.node:
             pod = replace(pod, scheduled=self.ledger.standing[uid].time)
         if pod and uid in self.ledger.victims:
             pod = replace(pod, terminating=True)
-        change = Change.STORAGE if self.storage.sync_reservation(uid) else Change.NONE
-        if uid in table.placed:
-            old, row = table.placed[uid]
-            stays = table.names[row] == node
+        change = self._move(uid, pod, node)
+        return change | Change.STORAGE if self.storage.sync_reservation(uid) else change
+
+    def _move(self, uid: str, pod: Pod | None, node: str | None) -> Change:
+        table = self.table
+        old, row = table.placed.get(uid, (None, 0))
+        stays = old is not None and table.names[row] == node
+        if old:
             table.unplace(uid)
-            if pod and node and stays:
-                table.place(pod, node)
-                return change | placed_pod_change(old, pod)
-            change |= Change.POD_REMOVED
-        if pod and node:
-            table.place(pod, node)
-            change |= Change.POD_PLACED
-        return change
+        if not (pod and node):
+            return Change.POD_REMOVED if old else Change.NONE
+        table.place(pod, node)
+        if old is None:
+            return Change.POD_PLACED
+        return placed_pod_change(old, pod) if stays else Change.POD_REMOVED | Change.POD_PLACED

@@ -15,8 +15,15 @@ _CONTROLLERS: dict[tuple[str, str], type[PodSet]] = {
 
 def sibling_selector(pod: Pod, cluster: Cluster) -> Selector:
     """The selectors of the pod's Services and of its controller, together. Empty if it has none."""
-    if not (pod.labels or pod.controller):
+    controller = _controller_of(pod, cluster)
+    if not (controller or (pod.labels and cluster.objects(Service))):
         return ()
+    owner = controller and (controller.kind, controller.selector)
+    shape = (pod.namespace, owner, *pod.labels.items())
+    return cluster.cached(Service, shape, lambda: _joint_selector(pod, controller, cluster))
+
+
+def _joint_selector(pod: Pod, controller: PodSet | None, cluster: Cluster) -> Selector:
     services = cluster.cached(Service, "by namespace", lambda: _service_selectors(cluster))
     requirements = {
         requirement
@@ -24,12 +31,11 @@ def sibling_selector(pod: Pod, cluster: Cluster) -> Selector:
         if selects(selector, pod.labels)
         for requirement in selector
     }
-    if controller := _controller_of(pod, cluster):
-        if isinstance(controller, ReplicationController):
-            # Its selector is a map like a Service's, and kube-scheduler lays it over theirs.
-            keys = {rule.key for rule in controller.selector}
-            requirements = {rule for rule in requirements if rule.key not in keys}
-        requirements.update(controller.selector)
+    if isinstance(controller, ReplicationController):
+        # Its selector is a map like a Service's, and kube-scheduler lays it over theirs.
+        keys = {rule.key for rule in controller.selector}
+        requirements = {rule for rule in requirements if rule.key not in keys}
+    requirements.update(controller.selector if controller else ())
     return tuple(sorted(requirements, key=lambda rule: (rule.key, rule.operator, rule.values)))
 
 

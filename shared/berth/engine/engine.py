@@ -160,7 +160,7 @@ class Engine:
             extender_replies=tuple(extenders.replies),
             binding_extender=extenders.binder if node else None,
             observation=finding.observation,
-            notes=tuple(note for plugin in pipeline.noters if (note := plugin.note(self.cluster))),
+            notes=tuple([note for each in pipeline.noters if (note := each.note(self.cluster))]),
         )
 
     def _is_ours(self, pod: Pod) -> bool:

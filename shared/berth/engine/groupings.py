@@ -19,14 +19,28 @@ class Grouping(Generic[Property]):
     """`codes[row]` numbers the row's value. Code 0 is no value, or no node."""
 
     def __init__(self, table: NodeTable, value_of: Callable[[Node], Property | None]) -> None:
-        self._value_of = value_of
+        self._table, self._value_of = table, value_of
         self.code_of: dict[Property | None, int] = {None: 0}
         self.codes = np.array([self._code(node) for node in table.nodes], np.intp)
         self.has_value: Mask = self.codes != 0
+        self.valued_count = int(np.count_nonzero(self.has_value))
         self._is_shared: bool | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every node has a value."""
+        return self.valued_count == self._table.node_count
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether two nodes have one value. If not, as with host names, there is nothing to add."""
+        if self._is_shared is None:
+            self._is_shared = bool((np.bincount(self.codes)[1:] > 1).any())
+        return self._is_shared
 
     def set(self, row: int, node: Node | None) -> None:
         self.codes[row] = code = self._code(node)
+        self.valued_count += (code != 0) - self.has_value.item(row)
         self.has_value[row] = code != 0
         self._is_shared = None
 
@@ -49,10 +63,13 @@ class Grouping(Generic[Property]):
 
     def group_totals(self, amounts: Numbers) -> Numbers:
         """By row: the sum of `amounts` over the nodes that share its value."""
-        if self._is_shared is None:
-            self._is_shared = bool((np.bincount(self.codes)[1:] > 1).any())
-        # A host name is each node's own, so there is nothing to add up.
-        return self.totals(amounts)[self.codes] if self._is_shared else amounts * self.has_value
+        return self.totals(amounts).take(self.codes) if self.is_shared else amounts * self.has_value
+
+    def group_has(self, amounts: Numbers) -> Mask:
+        """Where `group_totals` would be above 0. No amount may be below."""
+        if self.is_shared:
+            return (self.totals(amounts) > 0).take(self.codes)
+        return (amounts > 0) & self.has_value
 
     def _code(self, node: Node | None) -> int:
         value = None if node is None else self._value_of(node)

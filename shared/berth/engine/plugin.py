@@ -105,7 +105,10 @@ class AttemptError(Exception):
 
 def first_that_applies(*rejections: Rejection) -> Iterable[Rejection]:
     """For a filter that gives each node one reason only."""
-    earlier: Mask | None = None
-    for rejection in rejections:
-        yield rejection if earlier is None else rejection._replace(nodes=rejection.nodes & ~earlier)
-        earlier = rejection.nodes if earlier is None else earlier | rejection.nodes
+    if len(rejections) < 2:
+        return rejections
+    narrowed, earlier = [rejections[0]], rejections[0].nodes
+    for reason, nodes, preemption_helps in rejections[1:]:
+        narrowed.append(Rejection(reason, nodes & ~earlier, preemption_helps))
+        earlier = earlier | nodes
+    return narrowed

@@ -85,7 +85,7 @@ def _own_factors(annotation: str | None) -> Percents:
         return {}
 
 
-def placed_at(pod: Pod) -> datetime | None:
+def arrival_time(pod: Pod) -> datetime | None:
     """None only for a pod in a file, which is taken to have been there all along."""
     return pod.scheduled or pod.started or pod.created
 
@@ -103,7 +103,7 @@ def is_settling(pod: Pod, args: LoadAwareArgs, time: float, interval_seconds: in
         if pod.initialized.timestamp() + after_initialized > time:
             return True
         after_scheduled = None
-    placed = placed_at(pod)
+    placed = arrival_time(pod)
     wait = max(interval_seconds, after_scheduled or 0)
     return placed is not None and placed.timestamp() + wait > time
 
@@ -111,3 +111,6 @@ def is_settling(pod: Pod, args: LoadAwareArgs, time: float, interval_seconds: in
 def _own_seconds(pod: Pod, name: str, configured: int | None) -> int | None:
     text = pod.annotations.get(_ANNOTATION_PREFIX + name, "")
     return int(text) if text.isdecimal() and len(text) <= _SECONDS_DIGITS_MAX else configured
+
+
+placed_at = arrival_time

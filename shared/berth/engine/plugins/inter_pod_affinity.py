@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from berth.engine.arrays import MAX_SCORE, Mask, Numbers
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers, any_of, extremes
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.groupings import by_label
@@ -35,12 +35,15 @@ class _PlacedTerms(Index):
 
     def __init__(self, table: NodeTable) -> None:
         super().__init__(table)
+        self.pod_count = 0
+        """How many carry any."""
         self._holders: dict[Role, Tally[PodTerm]] = {role: Tally(table.size) for role in _ROLES}
         self._terms: dict[Role, BySelector[PodTerm]] = {role: BySelector() for role in _ROLES}
 
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
         if pod.pod_affinity is None:
             return
+        self.pod_count += sign
         for role in _ROLES:
             holders = self._holders[role]
             for term in getattr(pod.pod_affinity, role):
@@ -76,12 +79,15 @@ class InterPodAffinity(Plugin):
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         table, own = cluster.table, pod.pod_affinity or _NO_AFFINITY
+        placed = table.index(_PlacedTerms)
+        if not (pod.pod_affinity or placed.pod_count):
+            return ()
         rejections = []
         if own.near:
             far = ~_near_all(pod, own.near, cluster)
             rejections.append(Rejection("node(s) didn't match pod affinity rules", far))
         avoided = [(term, _covered_pods((term,), cluster)) for term in own.away_from]
-        repelling = list(table.index(_PlacedTerms).about(pod, "away_from", cluster))
+        repelling = list(placed.about(pod, "away_from", cluster))
         for reason, terms in ((_AVOIDS, avoided), (_REPELLED, repelling)):
             if terms:
                 rejections.append(Rejection(reason, _near_any(terms, table), True))
@@ -117,19 +123,23 @@ class InterPodAffinity(Plugin):
                 yield from (other for term in theirs.away_from if _covers(term, pod, cluster))
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int | None:
+        if not (pod.pod_affinity or cluster.table.index(_PlacedTerms).pod_count):
+            return None
         raw: Numbers | None = None
         for term, weight, pods in self._pulls(pod, cluster):
             nearby = by_label(cluster.table, term.topology_key).group_totals(pods)
-            if nearby.any():
-                raw = weight * nearby if raw is None else raw + weight * nearby
+            if any_of(nearby):
+                nearby *= float(weight)
+                raw = nearby if raw is None else np.add(raw, nearby, out=raw)
         if raw is None:
             return None
-        compared = raw[feasible]
-        lowest, spread = compared.min(), compared.max() - compared.min()
-        if not spread:
+        lowest, highest = extremes(raw, feasible)
+        if lowest == highest:
             return 0
-        scores: Numbers = np.trunc(MAX_SCORE * ((raw - lowest) / spread))
-        return scores
+        raw -= lowest
+        raw /= highest - lowest
+        raw *= float(MAX_SCORE)
+        return np.trunc(raw, out=raw)
 
     def _pulls(self, pod: Pod, cluster: Cluster) -> Iterator[tuple[PodTerm, int, Numbers]]:
         """Each term that pulls or pushes the pod, its weight, and the pods behind it by row."""
@@ -174,7 +184,7 @@ def _repelling_pods(term: PodTerm, table: NodeTable, below: int) -> Numbers:
 def _near_all(pod: Pod, terms: tuple[PodTerm, ...], cluster: Cluster) -> Mask:
     pods = _covered_pods(terms, cluster)
     domains = [by_label(cluster.table, term.topology_key) for term in terms]
-    near = np.array([domain.group_totals(pods) > 0 for domain in domains])
+    near = np.array([domain.group_has(pods) for domain in domains])
     # The first pod of a group that must keep together has nobody to be near yet.
     if not near.any() and all(_covers(term, pod, cluster) for term in terms):
         near = np.array([domain.has_value for domain in domains])
@@ -182,5 +192,5 @@ def _near_all(pod: Pod, terms: tuple[PodTerm, ...], cluster: Cluster) -> Mask:
 
 
 def _near_any(terms: list[tuple[PodTerm, Numbers]], table: NodeTable) -> Mask:
-    each = (by_label(table, term.topology_key).group_totals(pods) > 0 for term, pods in terms)
+    each = [by_label(table, term.topology_key).group_has(pods) for term, pods in terms]
     return reduce(operator.or_, each)

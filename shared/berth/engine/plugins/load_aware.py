@@ -118,7 +118,7 @@ class LoadAwareScheduling(Plugin):
         found = list(self._over_threshold(pod, columns, rooms))
         expired = self.expired(cluster) if self.args.filter_expired_node_metrics else None
         if expired is None:
-            return first_that_applies(*found) if len(found) > 1 else found
+            return first_that_applies(*found)
         if self.args.enable_schedule_when_node_metrics_expired:
             return first_that_applies(*(r._replace(nodes=r.nodes & ~expired) for r in found))
         return first_that_applies(Rejection(EXPIRED, expired & columns.limited), *found)

@@ -14,6 +14,7 @@ class NodeUnschedulable(Plugin):
     wakes_on = Change.NODE_TAINTS
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
-        if not tolerated(CORDON, pod.tolerations):
-            cordoned = grouped(cluster.table, "cordoned", lambda node: node.unschedulable or None)
-            yield Rejection("node(s) were unschedulable", cordoned.has_value)
+        cordoned = grouped(cluster.table, "cordoned", lambda node: node.unschedulable or None)
+        if not cordoned.valued_count or tolerated(CORDON, pod.tolerations):
+            return ()
+        return [Rejection("node(s) were unschedulable", cordoned.has_value)]

@@ -1,12 +1,14 @@
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import iadd
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
-from berth.engine.arrays import MAX_SCORE, Mask, Numbers, divide_whole
+from berth.engine.arrays import MAX_SCORE, Mask, Numbers, any_of, divide_whole, extremes
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.default_spread import sibling_selector
@@ -68,7 +70,8 @@ class PodTopologySpread(Plugin):
     def __init__(self, args: PodTopologySpreadArgs) -> None:
         self._system_defaults = args.defaulting_type == "System"
         listed = tuple(constraint.read() for constraint in args.default_constraints)
-        self._defaults = _SYSTEM_DEFAULTS if self._system_defaults else listed
+        defaults = _SYSTEM_DEFAULTS if self._system_defaults else listed
+        self._defaults = {hard: [c for c in defaults if c.hard == hard] for hard in (False, True)}
 
     def filter(self, pod: Pod, cluster: Cluster) -> Iterable[Rejection]:
         constraints = self._constraints(pod, cluster, hard=True)
@@ -94,23 +97,23 @@ class PodTopologySpread(Plugin):
         lenient = self._system_defaults and not pod.spread
         keyed = table.present if lenient else _with_every_key(constraints, table)
         compared = feasible & keyed
-        if not compared.any():
+        if not any_of(compared):
             return 0
-        crowding = np.zeros(table.size)
-        for constraint in constraints:
-            crowding += _crowding(pod, constraint, table, keyed, compared)
-        crowding = np.floor(crowding + 0.5)
-        lowest, most = crowding[compared].min(), crowding[compared].max()
+        crowding = reduce(iadd, [_crowding(pod, c, table, keyed, compared) for c in constraints])
+        crowding += 0.5
+        lowest, most = extremes(np.floor(crowding, out=crowding), compared)
         if not most:
             return np.where(keyed, float(MAX_SCORE), 0.0)
-        return divide_whole((most + lowest - crowding) * MAX_SCORE, most) * keyed
+        scores = np.subtract(most + lowest, crowding, out=crowding)
+        scores *= float(MAX_SCORE) if lenient else keyed * float(MAX_SCORE)
+        return divide_whole(scores, most)
 
     def _constraints(self, pod: Pod, cluster: Cluster, *, hard: bool) -> list[Spread]:
-        constraints = [c for c in pod.spread or self._defaults if c.hard == hard]
-        if pod.spread or not constraints:
-            return constraints
-        selector = sibling_selector(pod, cluster)
-        return [replace(c, selector=selector) for c in constraints] if selector else []
+        if pod.spread:
+            return [constraint for constraint in pod.spread if constraint.hard == hard]
+        defaults = self._defaults[hard]
+        selector = defaults and sibling_selector(pod, cluster)
+        return [replace(c, selector=selector) for c in defaults] if selector else []
 
 
 def _violations(
@@ -120,14 +123,18 @@ def _violations(
         domains = by_label(table, constraint.topology_key)
         counted, counted_domains = _in_play(pod, constraint, constraints, table)
         counts = domains.totals(_matching_pods(pod, constraint, table) * counted)
-        in_play = counts[counted_domains]
-        fewest = in_play.min() if len(in_play) >= max(constraint.min_domains, 1) else 0
-        skew = (counts + selects(constraint.selector, pod.labels) - fewest)[domains.codes]
+        enough_domains = np.count_nonzero(counted_domains) >= constraint.min_domains
+        fewest = extremes(counts, counted_domains)[0] if enough_domains else 0
+        most = fewest + constraint.max_skew - selects(constraint.selector, pod.labels)
         if evicting:
             # If that leaves the domain below `fewest`, the node passes by either count.
-            skew -= _matching_pods(pod, constraint, table, below=pod.priority) * counted
-        yield Rejection(f"{_TOO_SKEWED} (missing required label)", ~domains.has_value)
-        yield Rejection(_TOO_SKEWED, skew > constraint.max_skew, True)
+            evicted = _matching_pods(pod, constraint, table, below=pod.priority) * counted
+            too_skewed = counts.take(domains.codes) - evicted > most
+        else:
+            too_skewed = (counts > most).take(domains.codes)
+        if not domains.is_complete:
+            yield Rejection(f"{_TOO_SKEWED} (missing required label)", ~domains.has_value)
+        yield Rejection(_TOO_SKEWED, too_skewed, preemption_helps=True)
 
 
 def _in_play(
@@ -156,12 +163,20 @@ def _crowding(
     domains = by_label(table, constraint.topology_key)
     pods = _matching_pods(pod, constraint, table)
     if constraint.topology_key == HOSTNAME:
-        domain_count = np.count_nonzero(compared)
-    else:
-        # Nodes without the label make up one domain more.
-        domain_count = np.count_nonzero(np.bincount(domains.codes[compared]))
-        pods = domains.group_totals(pods * _counted_nodes(pod, constraint, table, keyed))
-    return (pods * math.log(domain_count + 2) + (constraint.max_skew - 1)) * domains.has_value
+        crowding = _weighed(pods, int(np.count_nonzero(compared)), constraint)
+        return crowding if domains.is_complete else crowding * domains.has_value
+    # Nodes without the label make up one domain more.
+    domain_count = int(np.count_nonzero(np.bincount(domains.codes, compared)))
+    counts = domains.totals(pods * _counted_nodes(pod, constraint, table, keyed))
+    by_domain = _weighed(counts, domain_count, constraint)
+    by_domain[0] = 0
+    return by_domain.take(domains.codes)
+
+
+def _weighed(counts: Numbers, domain_count: int, constraint: Spread) -> Numbers:
+    weighed = counts * math.log(domain_count + 2)
+    weighed += float(constraint.max_skew - 1)
+    return weighed
 
 
 def _with_every_key(constraints: list[Spread], table: NodeTable) -> Mask:
