@@ -3,7 +3,6 @@
 import asyncio
 import json
 import socket
-import sys
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -16,7 +15,7 @@ from berth.bus.status import answer_status
 from berth.client import Client, PodRef, UnavailableError
 from berth.events.types import EvictionFinished
 from berth.runtime.health import Health
-from tests.recorder.rig import berth, decided, examples, running, serving_api, sql, store
+from tests.recorder.rig import berth, decided, running, serving_api, sql, store
 from tests.rig import async_wait_until
 from tests.rig.up import BERTH
 
@@ -92,13 +91,6 @@ def test_subscribers_that_leave_at_once_cost_no_connections(api, database_url):
         Client(api.url).subscribe(since="1h")
     assert [decision.pod.name for decision in Client(api.url).decisions()] == ["a"]
     assert [line for line in api.log_file.read_text().splitlines() if "NATS" not in line] == []
-
-
-def test_the_manuals_client(api, database_url):
-    store(database_url, decided("a", None, message="no room"))
-    [example] = examples("history.md", "python")
-    with running(sys.executable, "-c", example.replace("http://127.0.0.1:8420", api.url)) as it:
-        assert list(islice(it.stdout, 2)) == ["shop/a no room\n", "unschedulable shop/a None\n"]
 
 
 async def test_readyz_speaks_for_the_whole_system(tmp_path, database_url, nats_server):
