@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from berth.engine.load.args import View
-from berth.engine.load.estimates import placed_at
+from berth.engine.load.estimates import arrival_time
 from berth.engine.load.pod_usage import with_pod_usage
 from berth.model.pod import Pod, full_name
 from berth.model.quantity import Resources
@@ -66,7 +66,7 @@ class Window:
 def _shares(pods: Iterable[Pod], samples: list[Sample]) -> Iterator[tuple[Pod, Resources]]:
     """Each pod's part in the node's mean, which is nothing for the time before it came."""
     for pod in pods:
-        key, placed = full_name(pod), placed_at(pod)
+        key, placed = full_name(pod), arrival_time(pod)
         if key in samples[-1].pods:
             since = [
                 each

@@ -111,6 +111,3 @@ def is_settling(pod: Pod, args: LoadAwareArgs, time: float, interval_seconds: in
 def _own_seconds(pod: Pod, name: str, configured: int | None) -> int | None:
     text = pod.annotations.get(_ANNOTATION_PREFIX + name, "")
     return int(text) if text.isdecimal() and len(text) <= _SECONDS_DIGITS_MAX else configured
-
-
-placed_at = arrival_time
