@@ -1,9 +1,10 @@
 """How far Berth agrees with the placements that it observed."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Subquery, and_, case, cast, func, select
+from sqlalchemy import ColumnElement, Row, Subquery, and_, case, cast, func, select
 from sqlalchemy.dialects.postgresql import JSONB, array
 
 from berth.client.report import Counts, Disagreement, Report, UnsupportedPod
@@ -67,7 +68,9 @@ def _observed(wanted: DecisionFilter) -> Subquery:
     )
 
 
-async def _unsupported(database: Database, namespace: str | None) -> Any:
+async def _unsupported(
+    database: Database, namespace: str | None
+) -> Sequence[Row[*tuple[Any, ...]]]:
     """Pods that exist now, placed or not."""
     pods, shape = pod_stints.c, shapes.c.value
     fields: ColumnElement[Any] = func.coalesce(

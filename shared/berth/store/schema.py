@@ -92,7 +92,7 @@ horizon = Table(
     "horizon", metadata, *_optional(time=TIME), *_required(ordinal=BigInteger), *_position()
 )
 """One row: what came through `time` and `ordinal` has expired. The log is whole only after this
-position."""
+position, and the core's part of it only after the checkpoint in `BASE`."""
 
 shapes = Table(
     "shapes", metadata, *_required(hash=_ID, era=Integer, value=JSONB), PrimaryKeyConstraint("hash")
