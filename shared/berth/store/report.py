@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import JSONB, array
 
 from berth.client.report import Counts, Disagreement, Report, UnsupportedPod
 from berth.model.decision import PodRef
+from berth.model.reasons import FAR, TOO_SKEWED
 from berth.past.source import DecisionFilter
 from berth.store.database import Database
 from berth.store.history import conditions
@@ -18,10 +19,7 @@ _LISTED_MAX = 100
 # A scheduler binds concurrently, so placements this close may have been decided in another order.
 _REORDER_WINDOW = timedelta(seconds=5)
 # Room, ports and anti-affinity forbid the same pairs of pods in either order. These do not.
-_DEPENDS_ON_ORDER = [
-    "node(s) didn't match pod topology spread constraints",
-    "node(s) didn't match pod affinity rules",
-]
+_DEPENDS_ON_ORDER = [TOO_SKEWED, FAR]
 
 
 async def read_report(database: Database, wanted: DecisionFilter) -> Report:
