@@ -15,6 +15,7 @@ from tests.rig.services import Scheduling, Service
 
 DECISIONS = 10_000
 NODE_COUNT, STUCK_COUNT, PODS_A_ROUND = 40, 500, 60
+STUCK = "pod LIKE 'stuck-%'"
 LICENCE = "example.com/licence"
 QUICK = {"podInitialBackoffSeconds": 0.1, "podMaxBackoffSeconds": 0.2}
 PACKING = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
@@ -35,6 +36,12 @@ def mixed_pod(name, number):
         {},
     ][number % 5]
     return pod(name, f"{50 + 3 * number}m", f"{64 + number}Mi", labels={"app": app}, **variety)
+
+
+def stuck_pod(number):
+    """It is too large for any node. Only for its spread does each new node wake it."""
+    rules = [spread("stuck", when="ScheduleAnyway")]
+    return pod(f"stuck-{number}", f"{9000 + number}m", topologySpreadConstraints=rules)
 
 
 def fickle_extender():
@@ -62,17 +69,18 @@ def terms(database_url):
 
 @contextmanager
 def churn(kube, database_url, number):
-    """The count of nodes changes, so each stuck pod gets a new decision."""
-    before = count(database_url, "pod LIKE 'stuck-%'")
+    """A large cordoned node wakes the stuck pods, and each gets a new decision that counts it."""
+    before = count(database_url, STUCK)
     names = [f"r{number}-{index}" for index in range(PODS_A_ROUND)]
     if number % 3 == 2:
         kube.delete(f"{NODES}/n{number}")
         kube.delete(f"{NODES}/n{number - 1}")
     kube.create(NODES, fleet_node(NODE_COUNT + number))
+    kube.create(NODES, node(f"cordoned-{number}", "64", unschedulable=True))
     kube.create_many(PODS, map(mixed_pod, names, itertools.count()))
     kube.create(PODS, pod(f"urgent-{number}", "7900m", priorityClassName="urgent"))
     yield
-    wait_until(lambda: count(database_url, "pod LIKE 'stuck-%'") >= before + STUCK_COUNT, 120)
+    wait_until(lambda: count(database_url, STUCK) >= before + STUCK_COUNT, 120, poll_s=0.3)
     for name in names[::3]:
         kube.delete(f"{PODS}/{name}")
 
@@ -84,7 +92,7 @@ def live_run(folder, kube, api_server, nats_server, database_url, extender):
     urgent = {"metadata": {"name": "urgent"}, "value": 1000}
     kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", urgent)
     kube.create_many(NODES, map(fleet_node, range(NODE_COUNT)))
-    kube.create_many(PODS, [pod(f"stuck-{n}", f"{9000 + n}m") for n in range(STUCK_COUNT)])
+    kube.create_many(PODS, map(stuck_pod, range(STUCK_COUNT)))
     with (
         Service(
             "recorder", folder, nats_url=nats_server.url, database_url=database_url
