@@ -1,6 +1,6 @@
 """The pods for which room is being made, as they stand in the way of another."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -33,9 +33,7 @@ class Nominees(NamedTuple):
         return cls(minded, by_row)
 
 
-def minded_rows(
-    pod: Pod, pipeline: Pipeline, cluster: Cluster, by_row: Mapping[int, Iterable[Pod]]
-) -> list[int]:
+def minded_rows(pod: Pod, pipeline: Pipeline, cluster: Cluster, by_row: PodsByRow) -> list[int]:
     """Those on which one of these pods does more to `pod` than take room."""
     others = [other for pods in by_row.values() for other in pods]
     if not others:

@@ -63,7 +63,8 @@ class Plugin:
     def minds(self, pod: Pod, cluster: Cluster, others: list[Pod]) -> Iterable[Pod]:
         """Those of `others` whose coming or going could change the filter's verdict on some node.
 
-        The rest only take room, so preemption and nominations can add them up without filtering.
+        The rest only take room, so preemption and nominations add them up without filtering.
+        Naming too many costs time only. By default it is all, if a pod's leaving wakes the plugin.
         """
         return others if Change.POD_REMOVED in self.wakes_on else ()
 

@@ -45,8 +45,7 @@ def preempt(
     if nominated := _still_being_cleared(pod, cluster, resolvable):
         why_not = "not eligible due to a terminating pod on the nominated node."
         return Preemption(nominated, why_not=why_not)
-    hopes = _hopes(pod, cluster, resolvable)
-    evictions = []
+    hopes, evictions = _hopes(pod, cluster, resolvable), []
     if any_of(hopes.feasible):
         nominees = Nominees.ahead_of(pod, pipeline, cluster, hopes.feasible)
         search = VictimSearch(pod, pipeline, cluster, nominees, now)
@@ -54,7 +53,8 @@ def preempt(
             rule_out_past_preemption(pod, pipeline, cluster, hopes, list(nominees.minded))
             rows, enough = _by_luck(pod, table, hopes.feasible), _enough(pipeline, resolvable)
             evictions = search.evictions(rows, enough, only_best=not extenders.interested)
-        hopes.reject(() if evictions else search.failures)
+        if not evictions:
+            hopes.reject(search.failures)
     if not evictions:
         hopes.reject([Rejection(_NO_VICTIMS, table.present)])
         return Preemption(why_not=hopes.summary(hopes.reasons()))

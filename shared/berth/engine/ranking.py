@@ -10,7 +10,7 @@ from berth.engine.registry import BUILT_IN
 from berth.engine.table import Index, NodeTable
 from berth.model.decision import Candidate
 from berth.model.node import Node
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 
 _SAMPLE_MIN = 100
 _BEYOND_ANY_SCORE = 1e300
@@ -31,7 +31,7 @@ class _NodeHashes(Index):
 
 def luck(pod: Pod, table: NodeTable) -> Numbers:
     """A fraction for each node: added to whole scores, it orders ties and nothing else."""
-    pod_bits = np.uint64(stable_hash(f"{pod.namespace}/{pod.name}"))
+    pod_bits = np.uint64(stable_hash(full_name(pod)))
     return (table.index(_NodeHashes).bits ^ pod_bits).view(np.float64)
 
 

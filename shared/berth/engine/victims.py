@@ -56,7 +56,7 @@ class VictimSearch:
         least = _UNBOUNDED
         for count, (row, victims) in enumerate(self._hopeful(rows), 1):
             if victims is None and not (only_best and bounds.on(row, now_seconds) >= least):
-                victims = self._shortage.victims(row, self._in_order_of_reprieve(row))
+                victims = self._shortage.victims(row, self._in_order_of_reprieve([row])[row])
             if victims:
                 found.append(Eviction(row, victims, sum(v.uid in self._violating for v in victims)))
                 if not found[-1].budget_violations:
@@ -75,13 +75,12 @@ class VictimSearch:
                     yield row, victims
 
     def _try_where_needed(self, rows: list[int]) -> PodsByRow:
-        about, pods_on = (self._pod, self._pipeline, self._cluster), self._cluster.table.pods_on
-        minded = {*minded_rows(*about, {row: pods_on[row].values() for row in rows})}
-        minded |= self._nominees.minded.keys()
+        about = (self._pod, self._pipeline, self._cluster)
+        minded = {*minded_rows(*about, self._evictable(rows)), *self._nominees.minded}
         needed = [row for row in rows if row in minded or not self._shortage.curable.item(row)]
         alone = minded if needed and looks_beyond_node(*about) else set()
         victims: PodsByRow = {row: [] for row in needed}
-        for row in alone.intersection(needed):
+        for row in sorted(alone.intersection(needed)):
             victims |= self._by_trial([row])
         if together := [row for row in needed if row not in alone]:
             victims |= self._by_trial(together)
@@ -89,7 +88,7 @@ class VictimSearch:
 
     def _by_trial(self, rows: list[int]) -> PodsByRow:
         """The rows take each step together, so they must not affect one another."""
-        evictable = {row: self._in_order_of_reprieve(row) for row in rows}
+        evictable = self._in_order_of_reprieve(rows)
         with self._cluster.table.supposing() as trial:
             for row, pods in evictable.items():
                 for pod in pods:
@@ -116,15 +115,19 @@ class VictimSearch:
     def _shortage(self) -> Shortage:
         return Shortage(self._pod, self._pipeline, self._cluster)
 
-    def _in_order_of_reprieve(self, row: int) -> list[Pod]:
+    def _evictable(self, rows: list[int]) -> PodsByRow:
+        pods_on, priority = self._cluster.table.pods_on, self._pod.priority
+        return {row: [p for p in pods_on[row].values() if p.priority < priority] for row in rows}
+
+    def _in_order_of_reprieve(self, rows: list[int]) -> PodsByRow:
         """The most important first, but before them any whose eviction would break a budget."""
-        cluster, priority, now = self._cluster, self._pod.priority, self._now
-        lower = [pod for pod in cluster.table.pods_on[row].values() if pod.priority < priority]
-        lower.sort(key=lambda pod: importance(pod, now))
-        if cluster.objects(PodDisruptionBudget):
-            self._violating.update(_beyond_budgets(lower, cluster))
-            lower.sort(key=lambda pod: pod.uid not in self._violating)
-        return lower
+        evictable = self._evictable(rows)
+        for pods in evictable.values():
+            pods.sort(key=lambda pod: importance(pod, self._now))
+            if self._cluster.objects(PodDisruptionBudget):
+                self._violating.update(_beyond_budgets(pods, self._cluster))
+                pods.sort(key=lambda pod: pod.uid not in self._violating)
+        return evictable
 
 
 def _beyond_budgets(pods: list[Pod], cluster: Cluster) -> Iterator[str]:

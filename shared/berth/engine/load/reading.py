@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from berth.engine.load.args import LoadAwareArgs, View
 from berth.engine.load.estimates import estimate, is_prod, is_settling, round_half_up
-from berth.model.pod import Pod
+from berth.model.pod import Pod, full_name
 from berth.model.quantity import Resources
 from berth.model.usage import NodeMetric
 
@@ -37,7 +37,7 @@ class Reading:
         """What the pod adds to `base`."""
         if not self.has_data:
             return estimate(pod, self._args, self._resources)
-        report, title = self.report, f"{pod.namespace}/{pod.name}"
+        report, title = self.report, full_name(pod)
         if self.view.prod:
             return self._prod_share(pod, report.prod_pods.get(title)) if is_prod(pod) else None
         used = report.prod_pods.get(title, report.other_pods.get(title))

@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from berth.engine.arrays import Mask
+from berth.engine.arrays import Mask, any_of
 from berth.engine.numa.layout import PATHS_MAX, Need, Step, Steps, zone_sets
 from berth.model.quantity import CPU
 from berth.model.topology import is_memory
@@ -64,7 +64,7 @@ def may_reject(steps: Steps, room: Room, nodes: Mask, contested: Mask) -> Mask:
         for path in paths:
             stuck = path.nodes
             for zones, maybe, surely in _choices(step, steps, path, room):
-                if number < len(steps) and np.count_nonzero(reached := maybe & stuck):
+                if number < len(steps) and any_of(reached := maybe & stuck):
                     longer.append(_take(step, zones, path, room, reached))
                 stuck = stuck > surely  # "And not", in one pass.
                 doubts.append(maybe & stuck)
@@ -148,7 +148,7 @@ def _wide_sets(
     for width in range(2, zone_count + 1):
         for needs in families:
             wider = wider & ~hold(needs, sets)
-        if not wider.any() or not (sets := zone_sets(zone_count, width)):
+        if not any_of(wider) or not (sets := zone_sets(zone_count, width)):
             return
         this_wide = reduce(and_, (hold(needs, sets) for needs in families), wider)
         for zones in sets:

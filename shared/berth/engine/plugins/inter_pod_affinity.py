@@ -16,13 +16,12 @@ from berth.engine.pod_matching import BySelector, PodCounts
 from berth.engine.table import Index, NodeTable
 from berth.engine.tally import Tally
 from berth.model.pod import Pod, PodAffinity, PodTerm
+from berth.model.reasons import AVOIDS, FAR, REPELLED
 from berth.model.selectors import selects
 
 Role = Literal["near", "away_from", "preferred"]
 _ROLES: tuple[Role, ...] = ("near", "away_from", "preferred")
 _NO_AFFINITY = PodAffinity()
-_AVOIDS = "node(s) didn't match pod anti-affinity rules"
-_REPELLED = "node(s) didn't satisfy existing pods anti-affinity rules"
 
 
 class InterPodAffinityArgs(Args, frozen=True):
@@ -85,10 +84,10 @@ class InterPodAffinity(Plugin):
         rejections = []
         if own.near:
             far = ~_near_all(pod, own.near, cluster)
-            rejections.append(Rejection("node(s) didn't match pod affinity rules", far))
+            rejections.append(Rejection(FAR, far))
         avoided = [(term, _covered_pods((term,), cluster)) for term in own.away_from]
         repelling = list(placed.about(pod, "away_from", cluster))
-        for reason, terms in ((_AVOIDS, avoided), (_REPELLED, repelling)):
+        for reason, terms in ((AVOIDS, avoided), (REPELLED, repelling)):
             if terms:
                 rejections.append(Rejection(reason, _near_any(terms, table), True))
         return first_that_applies(*rejections)
@@ -107,7 +106,7 @@ class InterPodAffinity(Plugin):
             avoids |= remaining(term, _covered_pods((term,), cluster), evicted)
         for term, holders in table.index(_PlacedTerms).about(pod, "away_from", cluster):
             repelled |= remaining(term, holders, _repelling_pods(term, table, below=pod.priority))
-        return first_that_applies(Rejection(_AVOIDS, avoids), Rejection(_REPELLED, repelled))
+        return first_that_applies(Rejection(AVOIDS, avoids), Rejection(REPELLED, repelled))
 
     def looks_beyond_node(self, pod: Pod, cluster: Cluster) -> bool:
         own = pod.pod_affinity or _NO_AFFINITY

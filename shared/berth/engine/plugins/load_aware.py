@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from berth.engine.arrays import Mask, Numbers, divide_whole
+from berth.engine.arrays import Mask, Numbers, any_of, divide_whole
 from berth.engine.changes import Change
 from berth.engine.cluster import Cluster
 from berth.engine.load.args import LoadAwareArgs
@@ -128,9 +128,9 @@ class LoadAwareScheduling(Plugin):
     ) -> Iterator[Rejection]:
         for (name, amount), room in zip(self.estimate(pod).items(), rooms, strict=True):
             over = room < min(amount, UNLIMITED)
-            if not np.count_nonzero(over):
+            if not any_of(over):
                 continue
-            if np.count_nonzero(columns.aggregated):
+            if any_of(columns.aggregated):
                 aggregated = over & columns.aggregated
                 yield Rejection(exceeded(name, aggregated=True), aggregated, preemption_helps=True)
             yield Rejection(exceeded(name, aggregated=False), over, preemption_helps=True)

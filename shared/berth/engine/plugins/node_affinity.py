@@ -9,6 +9,7 @@ from berth.engine.node_matching import matching_any_term, matching_term, named, 
 from berth.engine.plugin import Args, Plugin, Rejection, first_that_applies
 from berth.model import selectors
 from berth.model.pod import Pod
+from berth.model.reasons import UNSELECTED
 from berth.objects import selectors as wire
 
 
@@ -53,7 +54,7 @@ class NodeAffinity(Plugin):
             ]
         if pod.node_selector or pod.node_affinity:
             unmet = ~selected_by(cluster.table, pod)
-            rejections += [Rejection("node(s) didn't match Pod's node affinity/selector", unmet)]
+            rejections += [Rejection(UNSELECTED, unmet)]
         return first_that_applies(*rejections)
 
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | None:

@@ -18,11 +18,11 @@ from berth.engine.plugin import Args, Plugin, Rejection, first_that_applies
 from berth.engine.pod_matching import PodCounts
 from berth.engine.table import NodeTable
 from berth.model.pod import Pod, Spread
+from berth.model.reasons import TOO_SKEWED
 from berth.model.selectors import selects
 
 HOSTNAME = "kubernetes.io/hostname"
 _SYSTEM_DEFAULTS = (Spread(HOSTNAME, 3, False), Spread("topology.kubernetes.io/zone", 5, False))
-_TOO_SKEWED = "node(s) didn't match pod topology spread constraints"
 
 
 class DefaultConstraint(Args, frozen=True):
@@ -133,8 +133,8 @@ def _violations(
         else:
             too_skewed = (counts > most).take(domains.codes)
         if not domains.is_complete:
-            yield Rejection(f"{_TOO_SKEWED} (missing required label)", ~domains.has_value)
-        yield Rejection(_TOO_SKEWED, too_skewed, preemption_helps=True)
+            yield Rejection(f"{TOO_SKEWED} (missing required label)", ~domains.has_value)
+        yield Rejection(TOO_SKEWED, too_skewed, preemption_helps=True)
 
 
 def _in_play(

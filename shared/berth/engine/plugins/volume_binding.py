@@ -12,6 +12,7 @@ from berth.engine.storage import Storage
 from berth.engine.volume_plan import VolumePlan
 from berth.model.decision import VolumeChoice
 from berth.model.pod import Pod
+from berth.model.reasons import NO_CAPACITY
 from berth.model.storage import BIND_TIMEOUT_SECONDS, ClaimUse, PersistentVolumeClaim
 
 _VOLUME_MISSING = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
@@ -48,7 +49,7 @@ class VolumeBinding(Plugin):
         return [
             *_away_from_bound_volumes(pod, cluster),
             Rejection("node(s) didn't find available persistent volumes to bind", plan.unbindable),
-            Rejection("node(s) did not have enough free storage", plan.out_of_room),
+            Rejection(NO_CAPACITY, plan.out_of_room),
         ]
 
     def reserve(self, pod: Pod, cluster: Cluster, row: int) -> tuple[VolumeChoice, ...]:

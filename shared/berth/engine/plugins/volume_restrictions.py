@@ -8,6 +8,7 @@ from berth.engine.plugin import Plugin, Rejection, first_that_applies
 from berth.engine.table import Index, NodeTable
 from berth.engine.tally import Tally
 from berth.model.pod import Pod
+from berth.model.reasons import NO_DISK
 
 _CLAIM_IN_USE = (
     "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
@@ -52,7 +53,7 @@ class VolumeRestrictions(Plugin):
             for name in disk.names:
                 for rival_read_only in (False,) if disk.read_only else (False, True):
                     taken |= in_use.disks.column((name, rival_read_only)) > 0
-        rejections = [Rejection("node(s) had no available disk", taken, preemption_helps=True)]
+        rejections = [Rejection(NO_DISK, taken, preemption_helps=True)]
         for key in _exclusive_claims(pod, cluster):
             if table.present[list(in_use.claims.rows.get(key, ()))].any():
                 rejections.append(Rejection(_CLAIM_IN_USE, table.present, preemption_helps=True))
