@@ -123,7 +123,7 @@ async def test_a_durable_subscription_resumes(api, nats_server, subscriber):
     async def take_one():
         feed = await subscriber.jetstream().pull_subscribe_bind("audit", STREAM)
         [message] = await feed.fetch(1, timeout=20)
-        await message.ack_sync()
+        await message.ack_sync(20)
         await feed.unsubscribe()
         return json.loads(message.data)["subject"]
 
