@@ -6,7 +6,7 @@ import time
 
 POLL_S = 0.05
 # A costly condition is asked less often, or it would starve what it waits for.
-_REST_FACTOR = 3
+_REST_FACTOR = 5
 _REST_MAX_S = 1
 
 
