@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 from contextlib import asynccontextmanager
 
 import pytest
@@ -9,13 +10,14 @@ import pytest
 from berth.errors import UnavailableError
 from berth.kube import connections
 from berth.kube.client import KubeClient, Reply
+from tests.rig.certificates import self_signed
 
 OK = b"HTTP/1.1 201 Created\r\nContent-Length: 2\r\n\r\nok"
 CLOSE, SILENCE = b"<close>", b""
 
 
 @asynccontextmanager
-async def answering(folder, *replies, token="secret"):
+async def answering(folder, *replies, token="secret", tls=None, cluster=()):
     """A client, and each request's head with the number of the connection that brought it."""
     replies, heard, writers = list(replies), [], []
 
@@ -29,12 +31,14 @@ async def answering(folder, *replies, token="secret"):
                 break
         writer.close()
 
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
-        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/clusters/c"
+    async with await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls) as server:
+        url = (
+            f"http{'s' if tls else ''}://127.0.0.1:{server.sockets[0].getsockname()[1]}/clusters/c"
+        )
         content = {
             "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "c", "user": "u"}}],
-            "clusters": [{"name": "c", "cluster": {"server": url}}],
+            "clusters": [{"name": "c", "cluster": {"server": url, **dict(cluster)}}],
             "users": [{"name": "u", "user": {"token": token}}],
         }
         (folder / "kubeconfig").write_text(json.dumps(content))
@@ -103,6 +107,17 @@ async def test_a_request_keeps_the_servers_prefix_and_escapes_its_path(tmp_path)
     assert request.startswith(b"DELETE /clusters/c/a%20b%0D%0A%C3%A9 HTTP/1.1\r\n")
     assert b"\r\nAuthorization: Bearer secret\r\n" in request
     assert request.endswith(b'\r\nContent-Length: 7\r\n\r\n{"x":1}')
+
+
+async def test_an_empty_server_name_does_not_turn_its_check_off(tmp_path):
+    certificate, key = self_signed(tmp_path, alt_name="DNS:another.test")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    cluster = {"certificate-authority": str(certificate), "tls-server-name": ""}
+    async with answering(tmp_path, OK, tls=tls, cluster=cluster) as (client, heard):
+        with pytest.raises(UnavailableError, match="not trusted"):
+            await client.request("POST", "/a", {})
+    assert heard == []
 
 
 async def test_a_token_with_a_line_break_is_not_sent(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 
 import pytest
 from kubernetes.config import incluster_config
@@ -77,6 +78,23 @@ async def test_a_refused_token_is_fetched_again(server, tmp_path, monkeypatch, s
             await client.check()
         token_file.write_text(server.token)
         assert await async_wait_until(lambda: accepted(client))
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    ("name", "is_trusted"), [("", True), ("kubernetes", True), ("kubernetes.", True), ("b", False)]
+)
+async def test_reads_and_writes_check_the_same_name(server, tmp_path, method, name, is_trusted):
+    path = kubeconfig(tmp_path, server, {"token": server.token}, {"tls-server-name": name})
+    async with KubeClient(path) as client:
+        with nullcontext() if is_trusted else pytest.raises(UnavailableError, match="not trusted"):
+            assert (await client.request(method, "/api/v1/no-such-thing")).status == 404
+
+
+@pytest.mark.parametrize("address", ["https://127.0.0.1:port", "127.0.0.1", "ftp://127.0.0.1"])
+async def test_a_malformed_server_is_named(server, tmp_path, address):
+    with pytest.raises(InputError, match="server is not an http or https address"):
+        await KubeClient(kubeconfig(tmp_path, server, {}, {"server": address})).__aenter__()
 
 
 async def test_each_failure_names_its_cause(server, tmp_path):

@@ -62,7 +62,7 @@ class KubeClient:
         self._loaded_at = 0.0
         self._refused = False
         self._loading = asyncio.Lock()
-        self._writers: Connections | None = None
+        self._connections: Connections | None = None
 
     async def __aenter__(self) -> Self:
         """A missing or malformed kubeconfig is an InputError here, before anything is tried."""
@@ -78,7 +78,7 @@ class KubeClient:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._close_writers()
+        self._close_connections()
         await self._session.close()
 
     async def check(self) -> None:
@@ -107,8 +107,8 @@ class KubeClient:
                 return await read_reply(response)
         encoded = b"" if body is None else msgspec.json.encode(body)
         try:
-            self._writers = self._writers or Connections(credentials, _headers(credentials))
-            status, answer, retry_after = await self._writers.request(
+            self._connections = self._connections or Connections(credentials, _headers(credentials))
+            status, answer, retry_after = await self._connections.request(
                 method, path, encoded, content_type
             )
         except OSError as error:
@@ -160,10 +160,10 @@ class KubeClient:
                 f"{self._where} refused the credentials from {self._source.name}"
             )
 
-    def _close_writers(self) -> None:
-        if self._writers:
-            self._writers.close()
-        self._writers = None
+    def _close_connections(self) -> None:
+        if self._connections:
+            self._connections.close()
+        self._connections = None
 
     @property
     def _where(self) -> str:
@@ -190,7 +190,7 @@ class KubeClient:
                 # It was good once, so it is probably being rewritten.
                 raise UnavailableError(str(error)) from error
             if loaded != self._credentials:
-                self._close_writers()
+                self._close_connections()
             self._credentials, self._loaded_at, self._refused = loaded, time.monotonic(), False
             return loaded
 

@@ -7,10 +7,12 @@ a quarter of that. httptools parses the replies.
 import asyncio
 import math
 import re
+import socket
 import time
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
+import aiohappyeyeballs
 import httptools
 from yarl import URL
 
@@ -21,6 +23,7 @@ REPLY_SECONDS = 65
 # Less than the API server's own limit, so that it does not close one as we send.
 IDLE_SECONDS = 60
 
+_NEXT_ADDRESS_SECONDS = 0.25
 _NOT_IN_A_PATH = re.compile(r"[^!-~]")
 
 
@@ -75,16 +78,20 @@ class Connections:
 
     async def _connect(self) -> "_Connection":
         url, credentials = self._url, self._credentials
-        if url.scheme not in ("http", "https") or not url.raw_host or not url.port:
-            raise ConnectionError("that is not an http or https address")
-        is_secure = url.scheme == "https"
+        assert url.raw_host
+        loop = asyncio.get_running_loop()
+        tls = credentials.tls if url.scheme == "https" else None
+        certified_name = (credentials.server_name or url.raw_host).rstrip(".")
+        addresses = await loop.getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
         async with asyncio.timeout(CONNECT_SECONDS):
-            _, connection = await asyncio.get_running_loop().create_connection(
+            connected = await aiohappyeyeballs.start_connection(
+                addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+            )
+            _, connection = await loop.create_connection(
                 _Connection,
-                url.raw_host,
-                url.port,
-                ssl=credentials.tls if is_secure else None,
-                server_hostname=credentials.server_name if is_secure else None,
+                sock=connected,
+                ssl=tls,
+                server_hostname=certified_name if tls else None,
             )
         return connection
 

@@ -4,10 +4,12 @@ import logging
 import os
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from yarl import URL
 
 from berth.errors import InputError, UnavailableError
 
@@ -41,6 +43,7 @@ class CredentialSource:
                 if anew or self._configuration is None or not self._uses_plugin:
                     self._configuration = self._read()
                 configuration = self._configuration
+                _check_address(configuration.host)
                 authorization = configuration.get_api_key_with_prefix("BearerToken")
                 tls = self._tls_context(configuration)
             except InputError:
@@ -90,6 +93,13 @@ class CredentialSource:
                 context.load_cert_chain(configuration.cert_file, configuration.key_file)
             self._tls = (contents, context)
         return self._tls[1]
+
+
+def _check_address(server: str) -> None:
+    with suppress(ValueError):
+        if (url := URL(server)).scheme in ("http", "https") and url.raw_host and url.port:
+            return
+    raise ValueError("its cluster's server is not an http or https address")
 
 
 def _first_line(error: Exception) -> str:
