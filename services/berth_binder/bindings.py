@@ -52,37 +52,31 @@ class Bindings:
 
     async def bind(self, decision: Decision, objection: Callable[[], str | None]) -> BindFinished:
         """`objection` may withdraw the Binding, but only until it is first sent."""
-        return await _send_binding(self.sender, decision, objection)
+        pod = decision.pod
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {
+                "name": pod.name,
+                "namespace": pod.namespace,
+                "uid": pod.uid,
+                "annotations": {DECISION_ANNOTATION: decision.id},
+            },
+            "target": {"kind": "Node", "name": decision.node},
+        }
+        withdrawn: str | None = None
 
+        def wanted(tried: bool) -> bool:
+            nonlocal withdrawn
+            withdrawn = None if tried else objection()
+            return withdrawn is None
 
-async def _send_binding(
-    sender: Sender, decision: Decision, objection: Callable[[], str | None]
-) -> BindFinished:
-    pod = decision.pod
-    binding = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {
-            "name": pod.name,
-            "namespace": pod.namespace,
-            "uid": pod.uid,
-            "annotations": {DECISION_ANNOTATION: decision.id},
-        },
-        "target": {"kind": "Node", "name": decision.node},
-    }
-    withdrawn: str | None = None
-
-    def wanted(tried: bool) -> bool:
-        nonlocal withdrawn
-        withdrawn = None if tried else objection()
-        return withdrawn is None
-
-    reply = await sender.send("POST", f"{pod_path(pod)}/binding", binding, wanted=wanted)
-    if reply is None:
-        return finished(decision, f"Binding withdrawn: {withdrawn}")
-    if reply.ok or await is_on_its_node(sender, decision):
-        return finished(decision, None)
-    return finished(decision, f"Binding rejected: {reply.message}")
+        reply = await self.sender.send("POST", f"{pod_path(pod)}/binding", binding, wanted=wanted)
+        if reply is None:
+            return finished(decision, f"Binding withdrawn: {withdrawn}")
+        if reply.ok or await is_on_its_node(self.sender, decision):
+            return finished(decision, None)
+        return finished(decision, f"Binding rejected: {reply.message}")
 
 
 async def is_on_its_node(sender: Sender, decision: Decision) -> bool:

@@ -8,6 +8,7 @@ from typing import NoReturn
 from berth.runtime.retry import together
 from berth_binder.lanes import Job
 
+# Past either of these, a write no longer gives way.
 _WAIT_SECONDS_MAX = 30
 _WAITING_JOBS_MAX = 20_000
 _POLL_SECONDS = 0.1

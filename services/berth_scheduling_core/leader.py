@@ -25,7 +25,7 @@ from berth_scheduling_core.standby import Standby
 
 # Facts, the lease and the probes get their turn between slices of deciding.
 _SLICE_SECONDS = 0.01
-# With this many the binder is busy for longer than a decision that is not urgent may wait.
+# With this many unbound the binder has work enough, and the next decisions need not hurry.
 _UNBOUND_ENOUGH = 500
 _TICK_SECONDS = 1
 _TICKS_BETWEEN_USAGE_WAKES = 10
@@ -195,12 +195,12 @@ class Leader:
         if self._order.as_of > self._logged_as_of:
             self._write(Advanced(self._order.as_of))
 
-    def _is_awaited(self, event: Advanced | Configured | Decided) -> bool:
+    def _is_urgent(self, event: Advanced | Configured | Decided) -> bool:
         """Whether the binder could act on it at once."""
         has_work = isinstance(event, Decided) and event.decision.outcome != "observed"
         return has_work and self._ledger.unbound_count < _UNBOUND_ENOUGH
 
     def _write(self, event: Advanced | Configured | Decided) -> None:
-        self._outbox.put(event, urgent=self._is_awaited(event))
+        self._outbox.put(event, urgent=self._is_urgent(event))
         self._logged_as_of = event.as_of
         self._debt.events += 1

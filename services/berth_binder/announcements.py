@@ -18,7 +18,7 @@ _ALREADY_WRITTEN = 409
 _log = structlog.get_logger()
 
 
-class Notice(NamedTuple):
+class Announcement(NamedTuple):
     key: str
     """Part of the Event's name, so that writing it again after a restart makes no second one."""
     pod: PodRef
@@ -30,34 +30,34 @@ class Notice(NamedTuple):
     note: str
 
 
-def notice_of(decision: Decision, failure: str | None) -> Notice:
+def of(decision: Decision, failure: str | None) -> Announcement:
     about = (decision.id.replace("-", ""), decision.pod, decision.profile, decision.time)
     if failure is not None:
-        return Notice(*about, "Warning", "FailedScheduling", "Scheduling", failure)
+        return Announcement(*about, "Warning", "FailedScheduling", "Scheduling", failure)
     note = f"Successfully assigned {decision.pod} to {decision.node}"
-    return Notice(*about, "Normal", "Scheduled", "Binding", note)
+    return Announcement(*about, "Normal", "Scheduled", "Binding", note)
 
 
-def notice_to_victim(decision: Decision, victim: PodRef) -> Notice:
+def to_victim(decision: Decision, victim: PodRef) -> Announcement:
     note = f"Preempted by pod {decision.pod.uid} on node {decision.nominated}"
-    return notice_of(decision, note)._replace(
+    return of(decision, note)._replace(
         pod=victim, type="Normal", reason="Preempted", action="Preempting"
     )
 
 
-async def announce(sender: Sender, notice: Notice) -> None:
-    pod = notice.pod
+async def write(sender: Sender, announcement: Announcement) -> None:
+    pod = announcement.pod
     event = {
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
-        "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{notice.key}"},
-        "eventTime": f"{notice.time:%Y-%m-%dT%H:%M:%S.%f}Z",
-        "reportingController": notice.profile,
-        "reportingInstance": f"{notice.profile}-{_HOST}"[:128],
-        "type": notice.type,
-        "reason": notice.reason,
-        "action": notice.action,
-        "note": _shortened(notice.note),
+        "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{announcement.key}"},
+        "eventTime": f"{announcement.time:%Y-%m-%dT%H:%M:%S.%f}Z",
+        "reportingController": announcement.profile,
+        "reportingInstance": f"{announcement.profile}-{_HOST}"[:128],
+        "type": announcement.type,
+        "reason": announcement.reason,
+        "action": announcement.action,
+        "note": _shortened(announcement.note),
         "regarding": {
             "apiVersion": "v1",
             "kind": "Pod",
@@ -70,7 +70,7 @@ async def announce(sender: Sender, notice: Notice) -> None:
         "POST",
         f"/apis/events.k8s.io/v1/namespaces/{pod.namespace}/events",
         event,
-        wanted=lambda tried: not tried or datetime.now(UTC) - notice.time < _EVENT_LIFETIME,
+        wanted=lambda tried: not tried or datetime.now(UTC) - announcement.time < _EVENT_LIFETIME,
     )
     if reply and not reply.ok and reply.status != _ALREADY_WRITTEN:
         _log.warning("Event refused", pod=str(pod), reason=reply.message)
