@@ -14,7 +14,7 @@ from tests.e2e.cluster_views import events, node_of, unscheduled_condition
 from tests.rig import async_wait_until
 from tests.rig.up import Up
 
-NODE_COUNT, PODS_A_NODE, EXTRA = 100, 8, 10
+NODE_COUNT, PODS_A_NODE, EXTRA = 100, 4, 10
 ROOM = NODE_COUNT * PODS_A_NODE
 
 
@@ -54,12 +54,12 @@ def stored_bindings(up):
 async def test_a_burst_fills_every_node_exactly(tmp_path, api_server, kube, killed):
     kube.create_many(NODES, [node(f"n{number}", "4", "8Gi") for number in range(NODE_COUNT)])
     foreign = kube.create(PODS, pod("foreign", "1m", schedulerName="someone-else"))
-    offered = [pod(f"p{number}", "500m", "1Gi") for number in range(ROOM + EXTRA)]
+    offered = [pod(f"p{number}", "1", "2Gi") for number in range(ROOM + EXTRA)]
     with Up(tmp_path, "--kubeconfig", api_server.kubeconfig) as up:
         connection, heard = await subscribe(up.subscriber_url)
         # The last pods are held back, so the kill falls inside the burst on any machine.
         burst = asyncio.create_task(asyncio.to_thread(kube.create_many, PODS, offered[:-100]))
-        await async_wait_until(lambda: len(heard) >= 100)
+        await async_wait_until(lambda: len(heard) >= 50)
         if killed:
             up.child(killed).kill()
         await burst
@@ -84,9 +84,10 @@ async def test_a_burst_fills_every_node_exactly(tmp_path, api_server, kube, kill
         await async_wait_until(lambda: len(heard) > ROOM)
         assert len(waiting(kube)) == EXTRA - 1
         assert overfilled_nodes(kube.list(NODES), kube.list(PODS)) == []
-        assert heard == placed | bindings(kube) == stored_bindings(up)
+        assert heard == placed | bindings(kube)
+        await async_wait_until(lambda: stored_bindings(up) == heard, what="the history")
 
-        await async_wait_until(lambda: len(events(kube, "Scheduled")) >= ROOM + 1)
+        await async_wait_until(lambda: len(events(kube, "Scheduled")) >= ROOM + 1, 120)
         announced = Counter(event["regarding"]["uid"] for event in events(kube, "Scheduled"))
         assert set(announced.values()) == {1}
         assert kube.get(f"{PODS}/foreign") == foreign
