@@ -122,13 +122,13 @@ def _violations(
     for constraint in constraints:
         domains = by_label(table, constraint.topology_key)
         counted, counted_domains = _in_play(pod, constraint, constraints, table)
-        counts = domains.totals(_matching_pods(pod, constraint, table) * counted)
+        counts = domains.totals(siblings_by_row(pod, constraint, table) * counted)
         enough_domains = np.count_nonzero(counted_domains) >= constraint.min_domains
         fewest = extremes(counts, counted_domains)[0] if enough_domains else 0
         most = fewest + constraint.max_skew - selects(constraint.selector, pod.labels)
         if evicting:
             # If that leaves the domain below `fewest`, the node passes by either count.
-            evicted = _matching_pods(pod, constraint, table, below=pod.priority) * counted
+            evicted = siblings_by_row(pod, constraint, table, below=pod.priority) * counted
             too_skewed = counts.take(domains.codes) - evicted > most
         else:
             too_skewed = (counts > most).take(domains.codes)
@@ -161,7 +161,7 @@ def _crowding(
     pod: Pod, constraint: Spread, table: NodeTable, keyed: Mask, compared: Mask
 ) -> Numbers:
     domains = by_label(table, constraint.topology_key)
-    pods = _matching_pods(pod, constraint, table)
+    pods = siblings_by_row(pod, constraint, table)
     if constraint.topology_key == HOSTNAME:
         crowding = _weighed(pods, int(np.count_nonzero(compared)), constraint)
         return crowding if domains.is_complete else crowding * domains.has_value
@@ -191,7 +191,7 @@ def _counted_nodes(pod: Pod, constraint: Spread, table: NodeTable, keyed: Mask) 
     return counted & ~repelled_by_taints(table, pod) if constraint.honor_taints else counted
 
 
-def _matching_pods(
+def siblings_by_row(
     pod: Pod, constraint: Spread, table: NodeTable, below: float = math.inf
 ) -> Numbers:
     namespace, selector = pod.namespace, constraint.selector

@@ -10,8 +10,7 @@ from berth.engine.arrays import Mask
 from berth.engine.groupings import by_label
 from berth.engine.node_matching import repelled_by_taints, selected_by
 from berth.engine.plugin import Plugin, Rejection
-from berth.engine.plugins.pod_topology_spread import HOSTNAME
-from berth.engine.pod_matching import PodCounts
+from berth.engine.plugins.pod_topology_spread import HOSTNAME, siblings_by_row
 from berth.explain.case import Case, Objection
 from berth.explain.words import counted, listed, selector_text, titles
 from berth.model.pod import Pod, PodAffinity, PodTerm, Spread
@@ -121,10 +120,7 @@ def _skewed(case: Case, constraint: Spread, keyed: Mask) -> Objection:
         alive = other.namespace == pod.namespace and not other.terminating
         return alive and bool(constraint.selector) and selects(constraint.selector, other.labels)
 
-    # The plugin has just run, so the table holds these counts under this key.
-    siblings = table.index(PodCounts).by_row(
-        ("spread", pod.namespace, constraint.selector), constraint.selector or (), is_sibling
-    )
+    siblings = siblings_by_row(pod, constraint, table)
     domains = by_label(table, key)
     counts = domains.group_totals(siblings * eligible)
     domain_count = len(np.unique(domains.codes[eligible]))
