@@ -43,7 +43,7 @@ class Terminal(ExitStack):
 
     def _first_variables(self):
         """Nothing is inherited, and no default address is left in force."""
-        tools = [Path(sys.executable), programs.find("pg_dump"), programs.find("helm")]
+        tools = [Path(sys.executable), programs.find("helm")]
         api = self.demo.child("api").environ()
         return {
             "PATH": os.pathsep.join([*(str(tool.parent) for tool in tools), os.environ["PATH"]]),

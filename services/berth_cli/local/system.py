@@ -114,7 +114,7 @@ class System:
 
     def _write_env(self) -> None:
         variables = {"BERTH_SERVER": self.api_url, **self._postgres.client_environment()}
-        tools = [programs.find("psql")]
+        tools = [programs.find(name) for name in ("psql", "pg_dump", "pg_restore")]
         if (berth := Path(sys.executable).with_name("berth")).exists():
             tools.append(berth)
         if self.plan.demo:
