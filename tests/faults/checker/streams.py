@@ -1,4 +1,4 @@
-"""The decisions in the log and on the feed, read as docs/architecture.md and docs/feed.md describe."""
+"""The decisions in the log and on the feed, read as the manual describes them."""
 
 import asyncio
 import json
