@@ -80,7 +80,8 @@ class Announcer:
             self.close(decision, failure)
             done.set()
 
-        if self._ledger.reserved_node(uid):  # Its lane may be long busy with volumes.
+        if self._ledger.reserved_node(uid) and self._ledger.standing[uid].id != decision.id:
+            # It has been placed since, and its lane may be long busy with volumes.
             self.close(decision, failure)
             return
         self._lanes.add(uid, write)
