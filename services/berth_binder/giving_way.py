@@ -30,7 +30,10 @@ class GivingWay:
     async def _work(self) -> NoReturn:
         while True:
             async with self._next_in_line:
+                was_idle = self._jobs.empty()
                 added_at, job = await self._jobs.get()
+                if was_idle:  # Writes that reach the API server together cost it half as much.
+                    await asyncio.sleep(_POLL_SECONDS)
                 while (
                     self._binds_are_waiting()
                     and time.monotonic() - added_at < _WAIT_SECONDS_MAX

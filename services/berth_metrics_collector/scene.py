@@ -33,7 +33,7 @@ class Scene:
     async def follow(self, reader: Reader) -> NoReturn:
         try:
             while True:
-                for batch in await reader.read():
+                for batch in await reader.read(unhurried=True):
                     if batch.subject != "usage" and not batch.is_checkpoint:
                         for event in batch.events():
                             self.apply(event)

@@ -26,10 +26,10 @@ async def gather(log: Log, reader: Reader, end: int) -> AsyncIterator[list[Batch
     pause_seconds = 0.0
     while reader.cursor.sequence < end:
         await asyncio.sleep(pause_seconds)
-        batches = await reader.read()
+        batches = await reader.read(unhurried=True)
         size_bytes, present_end = _size_of(batches), await log.verify()
         while reader.cursor.sequence < present_end and size_bytes < _BYTES_MAX:
-            more = await reader.read()
+            more = await reader.read(unhurried=True)
             batches += more
             size_bytes += _size_of(more)
         if batches:

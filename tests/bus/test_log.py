@@ -108,6 +108,20 @@ async def test_an_event_that_can_wait_leaves_with_the_next_urgent_one(open_log, 
     assert sizes == [1, 2]
 
 
+async def test_an_unhurried_reader_gets_everything_from_one_consumer(open_log):
+    log = await open_log()
+    binds, reader = await Appender.open(log, "binds"), Reader(log, Cursor())
+    sent, heard = [], []
+    for count in (1, 150, 1, 3):
+        for _ in range(count):
+            sent.append(Announced(str(len(sent))))
+            await binds.append(sent[-1:])
+        while len(heard) < len(sent):
+            heard += [e for batch in await reader.read(unhurried=True) for e in batch.events()]
+    assert heard == sent
+    assert (await log.bus.jetstream.stream_info(log.stream)).state.consumer_count == 1
+
+
 async def test_a_deposed_writer_cannot_append(open_log):
     old = await Appender.open(await open_log(), "cluster")
     await old.append([Synced("old")])

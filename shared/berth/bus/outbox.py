@@ -11,7 +11,7 @@ from berth.events.types import Checkpoint, Event
 BATCH_EVENTS_MAX = 1000
 _WAITING_EVENTS_MAX = 5 * BATCH_EVENTS_MAX
 # Every reader pays for each message. The first event after a quiet spell still leaves at once.
-_URGENT_INTERVAL_SECONDS = 0.01
+_URGENT_INTERVAL_SECONDS = 0.02
 _INTERVAL_SECONDS = 0.1
 
 

@@ -7,6 +7,7 @@ again from our own position whenever anything looks wrong.
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 import nats.errors
@@ -21,10 +22,12 @@ _REQUEST_SECONDS = 2
 _SILENCE_MAX_SECONDS = 2 * _REQUEST_SECONDS
 _RECHECK_SECONDS = 0.5
 _CONSUMER_IDLE_SECONDS = 30
-_EXPIRED = "408"
-_REQUEST = msgspec.json.encode(
-    {"batch": _MESSAGES_PER_REQUEST, "expires": _REQUEST_SECONDS * 10**9}
-)
+_UNHURRIED_SECONDS = 0.1
+_REQUEST_ENDED = ("404", "408")
+_LIMITS = {"batch": _MESSAGES_PER_REQUEST, "expires": _REQUEST_SECONDS * 10**9}
+_REQUEST = msgspec.json.encode(_LIMITS)
+# This one ends as soon as it has brought something, and nothing more is there.
+_BRIEF_REQUEST = msgspec.json.encode(_LIMITS | {"no_wait": True})
 
 
 class Puller:
@@ -37,11 +40,13 @@ class Puller:
         self._delivered = 0
         self._expected = 0
         self._heard_at = 0.0
+        self._requested_at = 0.0
+        self._has_caught_up = False
         self._interrupted = False
         self._received: list[Msg] = []
         self._arrived = asyncio.Event()
 
-    async def pull(self) -> list[Msg]:
+    async def pull(self, *, unhurried: bool) -> list[Msg]:
         """At least one, unless interrupted. Trimmed ones are skipped: the caller must check."""
         while not self._interrupted:
             if self._inbox and self._reconnects == self._log.bus.reconnects:
@@ -50,7 +55,10 @@ class Puller:
             else:
                 await self.close()
             if not self._expected:
-                await self._log.bus.retrying(self._request, "read")
+                if unhurried and self._has_caught_up:
+                    await asyncio.sleep(self._requested_at + _UNHURRIED_SECONDS - time.monotonic())
+                body = _BRIEF_REQUEST if unhurried else _REQUEST
+                await self._log.bus.retrying(partial(self._request, body), "read")
             if not (self._received or self._interrupted):
                 await self._wait()
         self._interrupted = False
@@ -85,17 +93,18 @@ class Puller:
                 self._expected -= 1
                 self._next_sequence = message.metadata.sequence.stream + 1
                 messages.append(message)
-            elif (message.headers or {}).get(api.Header.STATUS) == _EXPIRED:
-                self._expected = 0
+            elif (message.headers or {}).get(api.Header.STATUS) in _REQUEST_ENDED:
+                self._expected, self._has_caught_up = 0, True
             else:
                 await self.close()  # A delivery went missing, or the consumer did.
                 break
         return messages
 
-    async def _request(self) -> None:
+    async def _request(self, body: bytes) -> None:
         inbox = self._inbox or await self._create_consumer()
-        await self._log.bus.nats.publish(self._next_subject, _REQUEST, reply=inbox.subject)
-        self._expected, self._heard_at = _MESSAGES_PER_REQUEST, time.monotonic()
+        await self._log.bus.nats.publish(self._next_subject, body, reply=inbox.subject)
+        self._expected, self._has_caught_up = _MESSAGES_PER_REQUEST, False
+        self._requested_at = self._heard_at = time.monotonic()
 
     async def _create_consumer(self) -> Subscription:
         log, bus = self._log, self._log.bus

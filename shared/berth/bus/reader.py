@@ -67,13 +67,16 @@ class Reader:
         ]
         return checkpoint, reader
 
-    async def read(self) -> list[Batch]:
-        """Waits for a message. The list is empty if all that came were parts of a batch."""
+    async def read(self, *, unhurried: bool = False) -> list[Batch]:
+        """Waits for a message. The list is empty if all that came were parts of a batch.
+
+        Waking for a message costs more than reading it. An `unhurried` reader lets them gather.
+        """
         if self._backlog:
             backlog, self._backlog = self._backlog, []
             return backlog
         batches = []
-        for message in await self._puller.pull():
+        for message in await self._puller.pull(unhurried=unhurried):
             sequence, time = message.metadata.sequence.stream, message.metadata.timestamp
             if sequence != self._last_sequence + 1:
                 raise Trimmed(f"message {self._last_sequence + 1} of the log was trimmed")
