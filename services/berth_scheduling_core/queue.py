@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from berth.engine.changes import Change
+from berth.engine.changes import ANY_CHANGE, Change
 from berth.model.config import Config
 
 _EARLY_TRIES_PER_SECOND = 100
@@ -95,7 +95,9 @@ class Queue:
 
     def wake(self, change: Change, may_help: Callable[[str], bool] | None = None) -> None:
         for wakes_on in [wakes_on for wakes_on in self._waiting if wakes_on & change]:
-            for uid in list(filter(may_help, self._waiting[wakes_on])):
+            # Nothing is known of a filter that any change may turn, such as another package's.
+            is_opaque = wakes_on == ANY_CHANGE
+            for uid in list(filter(None if is_opaque else may_help, self._waiting[wakes_on])):
                 self._wake(uid)
 
     def wake_overdue(self, now: float) -> None:

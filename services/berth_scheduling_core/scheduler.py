@@ -112,8 +112,8 @@ class Scheduler:
     def _may_gain_from(self, new_node: Node, uid: str) -> bool:
         """Not if the node is too small in a resource for which the pod was just refused."""
         pod, last = self.engine.ledger.pods[uid], self.engine.ledger.standing.get(uid)
-        # Under these a new node can open other nodes, or its size is not ours to judge.
-        if last is None or pod.spread or pod.pod_affinity or last.extender_replies:
+        # Under these rules a new node can open other nodes.
+        if last is None or pod.spread or pod.pod_affinity:
             return True
         return not any(
             amount > new_node.allocatable.get(name, 0) and f"Insufficient {name}" in last.reasons

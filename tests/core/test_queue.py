@@ -3,7 +3,7 @@
 import pytest
 
 from berth.config import load_config
-from berth.engine.changes import Change
+from berth.engine.changes import ANY_CHANGE, Change
 from berth_scheduling_core.queue import Queue
 
 
@@ -36,6 +36,13 @@ def test_a_waiting_pod_wakes_only_on_a_change_that_could_help(queue):
     assert drain(queue, 100) == []
     queue.wake(Change.POD_REMOVED | Change.POD_PLACED)
     assert drain(queue, 100) == ["p"]
+
+
+def test_a_hint_holds_back_no_pod_that_an_unknown_filter_refused(queue):
+    reject(queue, "known", 0, wakes_on=Change.NODE_ADDED)
+    reject(queue, "unknown", 0, wakes_on=ANY_CHANGE)
+    queue.wake(Change.NODE_ADDED, may_help=lambda _: False)
+    assert drain(queue, 100) == ["unknown"]
 
 
 def test_a_pod_is_tried_again_after_the_longest_wait(queue):
