@@ -26,8 +26,9 @@ async def gather(log: Log, reader: Reader, end: int) -> AsyncIterator[list[Batch
     pause_seconds = 0.0
     while reader.cursor.sequence < end:
         await asyncio.sleep(pause_seconds)
+        present_end = await log.verify()  # It may wait for NATS, so nothing read is held yet.
         batches = await reader.read(unhurried=True)
-        size_bytes, present_end = _size_of(batches), await log.verify()
+        size_bytes = _size_of(batches)
         while reader.cursor.sequence < present_end and size_bytes < _BYTES_MAX:
             more = await reader.read(unhurried=True)
             batches += more
