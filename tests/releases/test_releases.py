@@ -32,7 +32,16 @@ def release(request):
 def as_far_as_kept(found, release):
     """Without the decisions, and the fields, that later versions have added."""
     kept = {each["id"]: each for each in release.decisions}
-    return [{name: each[name] for name in kept[each["id"]]} for each in found if each["id"] in kept]
+    return [_with_fields_of(kept[each["id"]], each) for each in found if each["id"] in kept]
+
+
+def _with_fields_of(old, new, name=""):
+    """The keys of `reasons` and `scores` are data, and may not grow."""
+    if isinstance(old, dict) and isinstance(new, dict) and name not in ("reasons", "scores"):
+        return {key: _with_fields_of(old[key], new[key], key) for key in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(_with_fields_of, old, new))
+    return new
 
 
 def check_replay(count, *arguments):
