@@ -122,6 +122,24 @@ async def test_an_unhurried_reader_gets_everything_from_one_consumer(open_log):
     assert (await log.bus.jetstream.stream_info(log.stream)).state.consumer_count == 1
 
 
+async def test_a_request_that_expires_unannounced_is_made_again(open_log, monkeypatch):
+    monkeypatch.setattr("berth.bus.pull._SILENCE_MAX_SECONDS", 3600)
+    log = await open_log()
+    binds, reader = await Appender.open(log, "binds"), Reader(log, Cursor())
+    await binds.append([Announced("late")])
+    publish, lost = log.bus.nats.publish, []
+
+    async def lose_the_first_request(subject, *arguments, **options):
+        if ".MSG.NEXT." in subject and not lost:
+            lost.append(subject)
+        else:
+            await publish(subject, *arguments, **options)
+
+    monkeypatch.setattr(log.bus.nats, "publish", lose_the_first_request)
+    [batch] = await asyncio.wait_for(reader.read(), 60)
+    assert lost and batch.events() == [Announced("late")]
+
+
 async def test_a_deposed_writer_cannot_append(open_log):
     old = await Appender.open(await open_log(), "cluster")
     await old.append([Synced("old")])

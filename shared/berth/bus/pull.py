@@ -20,6 +20,8 @@ from berth.bus.log import Log
 _MESSAGES_PER_REQUEST = 64
 _REQUEST_SECONDS = 2
 _SILENCE_MAX_SECONDS = 2 * _REQUEST_SECONDS
+# NATS 2.9 sometimes lets a request expire without a word, if a message comes just then.
+_OVERDUE_SECONDS = _REQUEST_SECONDS + 0.05
 _RECHECK_SECONDS = 0.5
 _CONSUMER_IDLE_SECONDS = 30
 _UNHURRIED_SECONDS = 0.1
@@ -48,17 +50,20 @@ class Puller:
 
     async def pull(self, *, unhurried: bool) -> list[Msg]:
         """At least one, unless interrupted. Trimmed ones are skipped: the caller must check."""
+        request = partial(self._request, _BRIEF_REQUEST if unhurried else _REQUEST)
         while not self._interrupted:
             if self._inbox and self._reconnects == self._log.bus.reconnects:
                 if messages := await self._take():
                     return messages
             else:
                 await self.close()
-            if not self._expected:
+            if self._expected <= 0:
                 if unhurried and self._has_caught_up:
                     await asyncio.sleep(self._requested_at + _UNHURRIED_SECONDS - time.monotonic())
-                body = _BRIEF_REQUEST if unhurried else _REQUEST
-                await self._log.bus.retrying(partial(self._request, body), "read")
+                await self._log.bus.retrying(request, "read")
+                self._heard_at = time.monotonic()
+            elif time.monotonic() > self._requested_at + _OVERDUE_SECONDS:
+                await self._log.bus.retrying(request, "read")
             if not (self._received or self._interrupted):
                 await self._wait()
         self._interrupted = False
@@ -77,8 +82,9 @@ class Puller:
 
     async def _wait(self) -> None:
         self._arrived.clear()
+        overdue_in = self._requested_at + _OVERDUE_SECONDS - time.monotonic()
         try:
-            async with asyncio.timeout(_RECHECK_SECONDS):
+            async with asyncio.timeout(min(_RECHECK_SECONDS, overdue_in)):
                 await self._arrived.wait()
         except TimeoutError:
             if time.monotonic() - self._heard_at > _SILENCE_MAX_SECONDS:
@@ -104,7 +110,7 @@ class Puller:
         inbox = self._inbox or await self._create_consumer()
         await self._log.bus.nats.publish(self._next_subject, body, reply=inbox.subject)
         self._expected, self._has_caught_up = _MESSAGES_PER_REQUEST, False
-        self._requested_at = self._heard_at = time.monotonic()
+        self._requested_at = time.monotonic()
 
     async def _create_consumer(self) -> Subscription:
         log, bus = self._log, self._log.bus
