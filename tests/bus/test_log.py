@@ -140,6 +140,20 @@ async def test_a_request_that_expires_unannounced_is_made_again(open_log, monkey
     assert lost and batch.events() == [Announced("late")]
 
 
+async def test_trimming_one_subject_makes_no_reader_skip_the_others(open_log):
+    """NATS 2.9 moves every consumer on to the first message that the purged subject has left."""
+    log = await open_log()
+    binds, cluster = await Appender.open(log, "binds"), await Appender.open(log, "cluster")
+    reader = Reader(log, Cursor())
+    await binds.append([Announced("read")])
+    await reader.read(unhurried=True)
+    for number in range(70):  # More than one request brings.
+        await cluster.append([Synced(str(number))])
+    await binds.append([Announced("last")])
+    await log.bus.jetstream.purge_stream(log.stream, seq=2, subject="berth.log.binds")
+    assert await events_in(reader) == [*(Synced(str(n)) for n in range(70)), Announced("last")]
+
+
 async def test_a_deposed_writer_cannot_append(open_log):
     old = await Appender.open(await open_log(), "cluster")
     await old.append([Synced("old")])

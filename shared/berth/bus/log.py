@@ -151,6 +151,16 @@ class Log:
         await self.bus.retrying(attempt, "log")
         raise LogLost(f"the log {self.id} {why}, so a new one begins")
 
+    async def holds(self, sequence: int) -> bool:
+        async def look() -> bool:
+            try:
+                await self.bus.jetstream.get_msg(self.stream, sequence)
+            except NotFoundError:
+                return False
+            return True
+
+        return await self.bus.retrying(look, "log")
+
     async def _was_rewritten(self, cursor: Cursor) -> bool:
         if cursor.time is None:
             return False

@@ -94,7 +94,7 @@ class Puller:
         received, self._received[:] = self._received[:], []
         messages = []
         for message in received:
-            if message.reply and message.metadata.sequence.consumer == self._delivered + 1:
+            if message.reply and await self._is_next(message):
                 self._delivered += 1
                 self._expected -= 1
                 self._next_sequence = message.metadata.sequence.stream + 1
@@ -105,6 +105,14 @@ class Puller:
                 await self.close()  # A delivery went missing, or the consumer did.
                 break
         return messages
+
+    async def _is_next(self, message: Msg) -> bool:
+        sequence = message.metadata.sequence
+        if sequence.consumer != self._delivered + 1:
+            return False
+        # When one subject is trimmed, NATS 2.9 moves a consumer past messages of the others.
+        has_jumped = sequence.stream != self._next_sequence
+        return not (has_jumped and await self._log.holds(self._next_sequence))
 
     async def _request(self, body: bytes) -> None:
         inbox = self._inbox or await self._create_consumer()
