@@ -146,6 +146,7 @@ services:
     environment:
       <<: *kubeconfig
       BERTH_NATS_URL: nats://binder:${BERTH_NATS_PASSWORD_BINDER:-${BERTH_NATS_PASSWORD:-demo-only}}@nats:4222
+      BERTH_VOLCANO_STATUS: ${BERTH_VOLCANO_STATUS:-false}
     configs: *scheduler-config
 
   api:

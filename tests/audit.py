@@ -52,6 +52,15 @@ def waiting_pods_that_fit(nodes, pods):
     ]
 
 
+def copies_that_fit(nodes, pods, pod):
+    """By node, how many more pods like this one it has room for."""
+    demand = _demand(pod)
+    return {
+        name: max(min(room[key] // amount for key, amount in demand.items()), 0)
+        for name, room in _room(nodes, pods).items()
+    }
+
+
 def devices_of(claim):
     """Each as (driver, pool, name)."""
     results = claim.get("status", {}).get("allocation", {}).get("devices", {}).get("results", ())

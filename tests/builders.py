@@ -16,6 +16,7 @@ PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
 
 _ids = count()
+_RENAMED = {(kind.group, kind.api_kind): kind for kind in KINDS.values() if kind.api_kind}
 
 
 def node(name, cpu="4", memory="8Gi", *, labels=None, extra=None, images=None, **spec):
@@ -64,7 +65,9 @@ def spread(app, key=ZONE, when="DoNotSchedule", **fields):
 def read(manifest):
     """The model's object. Its UID is its name, unless the manifest gives one."""
     metadata = {"uid": manifest["metadata"]["name"], **manifest["metadata"]}
-    return KINDS[manifest["kind"]].read_manifest({**manifest, "metadata": metadata})
+    group = manifest.get("apiVersion", "").rpartition("/")[0]
+    kind = _RENAMED.get((group, manifest["kind"])) or KINDS[manifest["kind"]]
+    return kind.read_manifest({**manifest, "metadata": metadata})
 
 
 @cache

@@ -10,7 +10,17 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.routes import HTTPRoute
 
-from berth_api import cluster, decisions, devices, events, health, history, page, questions
+from berth_api import (
+    capacity,
+    cluster,
+    decisions,
+    devices,
+    events,
+    health,
+    history,
+    page,
+    questions,
+)
 from berth_api.access.guard import Callers
 from berth_api.access.route import get_access
 from berth_api.backend import Backend
@@ -22,6 +32,7 @@ from berth_api.problems import RefusableOperation, problem_response
 def create_app(backend: Backend, callers: Callers) -> Litestar:
     app = Litestar(
         [
+            *capacity.ROUTES,
             *cluster.ROUTES,
             *decisions.ROUTES,
             *devices.ROUTES,

@@ -24,6 +24,7 @@ from berth_api.worker import LENGTH_BYTES, Reply, framed
 
 QUESTIONS_AT_ONCE = 4
 LONG_JOBS_AT_ONCE = 2
+PLANS_AT_ONCE = 2
 JSON_LINES = "application/x-ndjson"
 _SLOT_WAIT_SECONDS = 3
 _IDLE_WORKERS_MAX = 2
@@ -79,6 +80,7 @@ class Workers:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._question_slots = asyncio.Semaphore(QUESTIONS_AT_ONCE)
         self._long_slots = asyncio.Semaphore(LONG_JOBS_AT_ONCE)
+        self._plan_slots = asyncio.Semaphore(PLANS_AT_ONCE)
 
     async def __aenter__(self) -> Self:
         self._idle.append(await self._spawn())
@@ -113,10 +115,15 @@ class Workers:
         """
         busy = f"the api is running {LONG_JOBS_AT_ONCE} long jobs already"
         running = await self._start(request, self._long_slots, busy, job, arguments)
-        replies = _replies(running, await running.reply())
-        content = _as_lines(replies) if media_type == JSON_LINES else _as_bytes(replies)
-        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-        return Stream(content, media_type=media_type, headers=headers, status_code=200)
+        return await _streamed(running, media_type)
+
+    async def plan(
+        self, request: AnyRequest, job: Callable[..., Iterator[object]], *arguments: object
+    ) -> Stream:
+        """Like `stream`, for work that may take minutes, and so must not keep a `drain` waiting."""
+        busy = f"the api is running {PLANS_AT_ONCE} plans or backtests already"
+        running = await self._start(request, self._plan_slots, busy, job, arguments)
+        return await _streamed(running, JSON_LINES)
 
     async def _start(
         self,
@@ -180,6 +187,13 @@ class Workers:
 def _send(worker: asyncio.subprocess.Process, data: bytes) -> None:
     assert worker.stdin is not None
     worker.stdin.write(data)
+
+
+async def _streamed(job: _Job, media_type: str) -> Stream:
+    replies = _replies(job, await job.reply())
+    content = _as_lines(replies) if media_type == JSON_LINES else _as_bytes(replies)
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return Stream(content, media_type=media_type, headers=headers, status_code=200)
 
 
 async def _replies(job: _Job, reply: tuple[str, bytes]) -> AsyncIterator[tuple[str, bytes]]:

@@ -3,6 +3,7 @@
 A placement has its reservations written (`prebind`) and then its Binding sent (`bindings`). A
 preemption has its victims deleted (`evictions`). Every decision ends with the pod's condition or
 an Event (`status_reporter`). One pod's decisions are handled in order, and all pods concurrently.
+The members of a gang wait for one another before their Bindings (`gangs`).
 """
 
 import asyncio
@@ -35,10 +36,12 @@ from berth.runtime.telemetry import meter
 from berth.runtime.tracing import traces
 from berth_binder.bindings import Bindings, WhyWithdraw, finished
 from berth_binder.evictions import Evictions
+from berth_binder.gangs import GangBarrier, GangBarriers
 from berth_binder.pods import is_on_its_node
 from berth_binder.prebind import PreBind
 from berth_binder.sender import ApiServer
 from berth_binder.status_reporter import StatusReporter
+from berth_binder.volcano_status import VolcanoStatus
 from berth_binder.work_queues import SerialQueues
 
 _SECONDS = [0.001 * 2**power for power in range(20)]
@@ -57,21 +60,41 @@ _pod_seconds = meter.create_histogram(
 
 
 class Binder:
-    def __init__(self, api: ApiServer, bindings: Bindings, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(
+        self,
+        api: ApiServer,
+        bindings: Bindings,
+        ledger: Ledger,
+        outbox: Outbox,
+        *,
+        volcano_status: bool = False,
+    ) -> None:
         self._ledger = ledger
         self._outbox = outbox
         self._cordons = _Cordons(ledger)
         self._pod_queues = SerialQueues()
         self._bindings = bindings
         self._prebind = PreBind(api, ledger)
+        self._barriers = GangBarriers(ledger, outbox, bindings.may_have_landed)
+        self._volcano = VolcanoStatus(api, ledger) if volcano_status else None
         self._evictions = Evictions(api, ledger)
-        self._reporter = StatusReporter(api, self._is_in_burst, ledger, outbox, self._pod_queues)
+        self._reporter = StatusReporter(
+            api,
+            self._is_in_burst,
+            lambda: bindings.sender.is_busy,
+            ledger,
+            outbox,
+            self._pod_queues,
+        )
 
     async def run(self, batches: AsyncIterator[Batch]) -> NoReturn:
         for entry in self._ledger.open.values():
             # The previous binder may have sent its Binding, so it cannot be withdrawn.
             self._start(entry, why_withdraw=lambda: None)
-        await together(self._pod_queues.run(), self._reporter.run(), self._follow(batches))
+        volcano = [self._volcano.run()] if self._volcano else []
+        await together(
+            self._pod_queues.run(), self._reporter.run(), self._follow(batches), *volcano
+        )
 
     async def _follow(self, batches: AsyncIterator[Batch]) -> None:
         async for batch in batches:
@@ -79,6 +102,8 @@ class Binder:
                 self._cordons.track(event, Position(batch.sequence, offset))
                 self._ledger.apply(event)
                 self._prebind.notify(event)
+                if self._volcano:
+                    self._volcano.notify(event)
                 if isinstance(event, Decided) and event.decision.outcome != "observed":
                     why_withdraw = partial(self._cordons.why_withdraw, event)
                     self._start(OpenDecision(event.decision), why_withdraw)
@@ -97,11 +122,17 @@ class Binder:
             await self._prebind.claims.deallocate(decision.pod, decision.deallocation)
         if decision.node and result is None:
             began = time.time_ns()
-            result = await self._bind(decision, why_withdraw)
+            if barrier := self._barriers.of(decision):
+                result = await self._bind_member(decision, why_withdraw, barrier)
+            else:
+                result = await self._bind(decision, why_withdraw)
             if result.result == "failed":
                 # Before the result is logged, so that a restart in between does it again.
                 await self._prebind.unreserve(decision)
-            self._outbox.put(result, urgent=result.result == "failed")
+            if barrier and barrier.withdrawn:
+                await barrier.log_withdrawal(result)
+            else:
+                self._outbox.put(result, urgent=result.result == "failed")
             _record_metrics(decision, self._ledger.pods.get(decision.pod.uid), result, began)
         if result is not None and result.result == "bound":
             self._reporter.report_bound(decision)
@@ -116,15 +147,36 @@ class Binder:
             self._reporter.report_failure(decision, decision.message)
 
     async def _bind(self, decision: Decision, why_withdraw: WhyWithdraw) -> BindFinished:
-        if decision.reservations:
-            # Some writes cannot be taken back, so make none for a Binding already withdrawn.
-            if withdrawn := why_withdraw():
-                return finished(decision, f"Binding withdrawn: {withdrawn}")
-            if failure := await self._prebind.run(decision):
-                # An earlier binder may have found the reservations ready, and sent the Binding.
-                landed = await is_on_its_node(self._bindings.sender, decision)
-                return finished(decision, None if landed else failure)
+        if decision.reservations and (early := await self._reserve(decision, why_withdraw)):
+            return early
         return await self._bindings.bind(decision, why_withdraw, self._reporter.warn)
+
+    async def _bind_member(
+        self, decision: Decision, why_withdraw: WhyWithdraw, barrier: GangBarrier
+    ) -> BindFinished:
+        def why_not() -> str | None:
+            pod = self._ledger.pods.get(decision.pod.uid)
+            return "it is being deleted" if pod is None or pod.terminating else why_withdraw()
+
+        early = await self._reserve(decision, why_withdraw) if decision.reservations else None
+        await barrier.wait(decision, early.message if early else None, why_not)
+        if early or barrier.withdrawn:
+            return early or finished(decision, f"Binding withdrawn: {barrier.withdrawn}")
+        # A cordon that comes from now on is too late: it would leave the gang short.
+        is_spare = decision.gang is not None and decision.gang.spare
+        withdraw: WhyWithdraw = why_withdraw if is_spare else lambda: None
+        return await self._bindings.bind(decision, withdraw, self._reporter.warn)
+
+    async def _reserve(self, decision: Decision, why_withdraw: WhyWithdraw) -> BindFinished | None:
+        """None once its reservations are ready, and a Binding is to be sent."""
+        # Some writes cannot be taken back, so make none for a Binding already withdrawn.
+        if withdrawn := why_withdraw():
+            return finished(decision, f"Binding withdrawn: {withdrawn}")
+        if failure := await self._prebind.run(decision):
+            # An earlier binder may have found the reservations ready, and sent the Binding.
+            landed = await is_on_its_node(self._bindings.sender, decision)
+            return finished(decision, None if landed else failure)
+        return None
 
     async def _preempt(self, decision: Decision) -> None:
         results = await asyncio.gather(

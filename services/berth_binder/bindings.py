@@ -6,6 +6,7 @@ Kubernetes cannot fence it. So the node stays reserved and the Binding is repeat
 is bound or gone, or a refusal comes after the API server must have timed out all such requests.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from berth.events.types import BindFinished
 from berth.model.decision import Decision
 from berth.model.pod import DECISION_ANNOTATION
 from berth.runtime.retry import Backoff
-from berth_binder.pods import pod_path, read_placement
+from berth_binder.pods import is_on_its_node, pod_path, read_placement
 from berth_binder.sender import BINDING, RETRY_SECONDS, ApiServer, Sender, is_final, one_line
 
 # The default of kube-apiserver's --request-timeout. It gives a create only 34 s of that.
@@ -54,6 +55,13 @@ class Bindings:
         is_inherited = decision.id in self._inherited
         unanswered_at = self._took_over_at if is_inherited else -math.inf
         return await self._send(decision, why_withdraw, warn, unanswered_at)
+
+    async def may_have_landed(self, gang: list[Decision]) -> bool:
+        """Whether the previous binder bound any of them. It waits until none can still land."""
+        if gang[0].id not in self._inherited:
+            return False
+        await asyncio.sleep(self._took_over_at + REQUEST_LIFETIME_SECONDS - time.monotonic())
+        return any(await asyncio.gather(*(is_on_its_node(self.sender, each) for each in gang)))
 
     async def _send(
         self, decision: Decision, why_withdraw: WhyWithdraw, warn: Warn, unanswered_at: float

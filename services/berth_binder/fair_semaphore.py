@@ -26,6 +26,10 @@ class FairSemaphore:
     def has_waiters(self, namespace: str) -> bool:
         return namespace in self._waiting
 
+    @property
+    def has_any_waiters(self) -> bool:
+        return bool(self._waiting)
+
     async def acquire(self, namespace: str) -> None:
         if namespace not in self._waiting and self._has_room(namespace):
             self._take(namespace)

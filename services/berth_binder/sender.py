@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from http.client import CONFLICT, FORBIDDEN, NOT_FOUND, SERVICE_UNAVAILABLE, TOO_MANY_REQUESTS
 from typing import NamedTuple
@@ -28,6 +29,8 @@ _READ_CONCURRENCY = 16
 _READ_PAUSE_SECONDS = (0.1, 10)
 # Decisions arrive in batches, so a burst counts as over only after a gap this long.
 _BURST_GAP_SECONDS = 0.25
+# So many accepted within that gap, while others queue, is load and not one tenant's slow webhook.
+_BUSY_WRITES = 32
 
 
 _log = structlog.get_logger()
@@ -72,6 +75,8 @@ class Sender:
         # Reads pass through no webhook, so they should not wait behind writes that do.
         self._read_slots = FairSemaphore(_READ_CONCURRENCY)
         self._gap_timers: dict[str, asyncio.TimerHandle] = {}
+        self._accepted_at = deque([-math.inf], _BUSY_WRITES)
+        """When the latest writes were accepted while others were waiting."""
 
     def all_fail(self, namespace: str) -> bool:
         return self._api.failures.all_fail(namespace, self._kind.name)
@@ -80,6 +85,11 @@ class Sender:
         """Whether the namespace's writes are queuing because of load, and not because they fail."""
         is_busy = namespace in self._gap_timers or self._slots.has_waiters(namespace)
         return is_busy and not self.all_fail(namespace)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is a burst, even if it is spread over many namespaces."""
+        return time.monotonic() - self._accepted_at[0] < _BURST_GAP_SECONDS
 
     async def send(
         self,
@@ -165,6 +175,8 @@ class Sender:
         """A refusal because the object is gone or has changed is neither success nor failure."""
         if reply.ok:
             self._api.failures.succeeded(namespace, self._kind.name)
+            if self._slots.has_any_waiters:
+                self._accepted_at.append(time.monotonic())
         elif not reply.definite or reply.is_from_admission or self._is_fault(reply):
             self._api.failures.failed(namespace, self._kind.name)
 

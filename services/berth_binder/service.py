@@ -27,7 +27,7 @@ from berth_binder.write_health import FailingWrites, OutageDetector, SlowWrites
 _STARTED = encode_events([BinderStarted()])
 
 
-async def serve(settings: Settings, health: Health) -> None:
+async def serve(settings: Settings, health: Health, *, volcano_status: bool = False) -> None:
     if settings.observe:
         raise InputError("--observe (BERTH_OBSERVE) forbids writes, so no binder may run with it")
     failures = FailingWrites()
@@ -40,7 +40,9 @@ async def serve(settings: Settings, health: Health) -> None:
         KubeClient(settings.kubeconfig) as client,
         Transport(TlsSource(settings.config)) as transport,
     ):
-        await lead(settings, health, partial(_term, client, transport, health, failures))
+        await lead(
+            settings, health, partial(_term, client, transport, health, failures, volcano_status)
+        )
 
 
 async def _term(
@@ -48,6 +50,7 @@ async def _term(
     transport: Transport,
     health: Health,
     failures: FailingWrites,
+    volcano_status: bool,
     log: Log,
     election: Election,
 ) -> NoReturn:
@@ -63,7 +66,9 @@ async def _term(
     api = ApiServer(
         client, OutageDetector(client, health), failures, SlowWrites(), appender.confirm
     )
-    binder = Binder(api, ExtenderBindings(api, ledger, transport), ledger, outbox)
+    binder = Binder(
+        api, ExtenderBindings(api, ledger, transport), ledger, outbox, volcano_status=volcano_status
+    )
     batches = _until_replaced(reader.follow(), log.appended_through)
     await together(outbox.run(), binder.run(batches), api.outage.run())
 

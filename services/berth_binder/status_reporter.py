@@ -69,6 +69,7 @@ class StatusReporter:
         self,
         api: ApiServer,
         is_in_burst: Callable[[str], bool],
+        is_busy: Callable[[], bool],
         ledger: Ledger,
         outbox: Outbox,
         pod_queues: SerialQueues,
@@ -79,7 +80,10 @@ class StatusReporter:
         # The other half is left for the conditions that are written at once.
         half = CONDITION.limit // 2
         self._condition_queue = DeferredWrites(half, is_in_burst, self._conditions.all_fail)
-        self._event_queue = DeferredWrites(EVENT.limit, is_in_burst, self._event_sender.all_fail)
+        # An autoscaler acts on the condition, so only Events give way to other namespaces' pods.
+        self._event_queue = DeferredWrites(
+            EVENT.limit, lambda each: is_busy() or is_in_burst(each), self._event_sender.all_fail
+        )
         self._adoptions = DeferredWrites(_ADOPTIONS_AT_ONCE, is_in_burst, lambda _: False)
         self._waiting: dict[str, _WaitingPod] = {}
         """By UID. Those retried longest ago come first."""

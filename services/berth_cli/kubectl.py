@@ -11,8 +11,10 @@ _NO_FILE_NAMES = ":4"
 _FILE_NAMES = ":0"
 
 
-def _direct() -> dict[str, dict[str, bool]]:
-    return {name: {"direct": True} for name in berth.list_commands(click.Context(berth))}
+def _direct() -> dict[str, dict[str, object]]:
+    direct: dict[str, object] = {"direct": True}
+    commands = dict.fromkeys(berth.list_commands(click.Context(berth)), direct)
+    return commands | {"plan": {"add": direct, "remove": direct}}
 
 
 def main() -> None:

@@ -25,7 +25,8 @@ class _Commands(SummarisedGroup):
         while at < len(args) and args[at].startswith(("--direct", *_LEADING_FLAGS)):
             at += 2 if args[at] in _LEADING_FLAGS else 1
         if at < len(args) and not args[at].startswith("-"):
-            args = [args[at], *args[:at], *args[at + 1 :]]
+            end = at + 1 + (args[at] == "plan")  # Its flags belong to its subcommand.
+            args = [*args[at:end], *args[:at], *args[end:]]
         elif not ctx.resilient_parsing:
             args = args[at:]
         return super().parse_args(ctx, args)

@@ -4,17 +4,18 @@ A command collects `source_option` and `server_option` in `**source`, and passes
 So a new source needs a flag and a case here, and no change to the commands.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
+import msgspec
 from click.core import ParameterSource
 from msgspec.structs import asdict, replace
 
 from berth.errors import InputError
 from berth.model.config import Config
-from berth.questions.requests import Answer, Question
+from berth.questions.requests import Answer, FileObject, Question
 from berth_cli.options import (
     Command,
     config_option,
@@ -28,6 +29,9 @@ from berth_cli.options import (
 from berth_cli.options.queries import at_option
 from berth_cli.output.text import tell
 from berth_cli.remote import Remote
+
+if TYPE_CHECKING:
+    from berth.files.documents import Document
 
 source_option = flags(
     option(
@@ -47,6 +51,7 @@ source_option = flags(
     option("--context", metavar="NAME", help="For --direct.  [default: the current context]"),
 )
 
+_PRIVATE = ("Secret", "ConfigMap")
 _SOURCE_BY_FLAG = {
     "from_path": "--from",
     "server": "--server",
@@ -122,7 +127,7 @@ def _ask_files(question: Question[Answer], path: Path) -> Answer:
 
 def _with_caveat(found: Any, caveat: str) -> Any:
     """A Yes that rests on an assumption says so in its first line, or as JSON, in its notes."""
-    if not (caveat and (getattr(found, "fits", False) or getattr(found, "drains", False))):
+    if not (caveat and any(getattr(found, yes, False) for yes in ("fits", "drains", "remove"))):
         return found
     if click.get_current_context().params.get("output") == "json":
         return replace(found, notes=(*found.notes, caveat))
@@ -134,8 +139,25 @@ def _default_config() -> Config:
     return replace(read_config_with_notes(None), observe_only=True)
 
 
+def to_send(paths: Iterable[str]) -> list[FileObject]:
+    """The objects in some files, for a question."""
+    from berth.files.sources import read_documents
+
+    return [_file_object(document) for document in read_documents(paths)]
+
+
+def _file_object(document: "Document") -> FileObject:
+    """Of a Secret or a ConfigMap only the kind is sent, for the note that it was skipped."""
+    content = {"kind": document.kind} if document.kind in _PRIVATE else document.content
+    try:
+        msgspec.json.encode(content)
+    except UnicodeEncodeError:
+        raise InputError(f"{document.where}: it holds text that is not valid Unicode") from None
+    return FileObject(content, document.where.encode(errors="replace").decode())
+
+
 def what_if_options(command: Command) -> Command:
-    """The flags that `fit` and `drain` share."""
+    """The flags that `fit`, `drain`, `capacity` and `plan` share."""
     config = config_option(
         "Judge by this configuration, in place of the one that Berth ran with.",
         callback=lambda _context, _flag, path: config_override(path),

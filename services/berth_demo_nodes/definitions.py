@@ -1,4 +1,4 @@
-"""CRDs of Koordinator and KubeVirt for the demo, without their schemas or their controllers."""
+"""CRDs of other projects for the demo, without their schemas or their controllers."""
 
 import asyncio
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _SERVED_WITHIN_SECONDS = 60
 
 
-def _schemaless_crd(api_version: str, kind: str, scope: str, *short_names: str) -> Manifest:
+def schemaless_crd(api_version: str, kind: str, scope: str, *short_names: str) -> Manifest:
     group, version = api_version.split("/")
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -30,8 +30,9 @@ def _schemaless_crd(api_version: str, kind: str, scope: str, *short_names: str) 
 
 
 STAND_INS = (
-    _schemaless_crd("slo.koordinator.sh/v1alpha1", "NodeMetric", "Cluster"),
-    _schemaless_crd("kubevirt.io/v1", "VirtualMachineInstance", "Namespaced", "vmi", "vmis"),
+    schemaless_crd("scheduling.x-k8s.io/v1alpha1", "PodGroup", "Namespaced", "pg"),
+    schemaless_crd("slo.koordinator.sh/v1alpha1", "NodeMetric", "Cluster"),
+    schemaless_crd("kubevirt.io/v1", "VirtualMachineInstance", "Namespaced", "vmi", "vmis"),
 )
 
 

@@ -12,6 +12,7 @@ SIMULATED = "berth.dev/simulated"
 GPU = "nvidia.com/gpu"
 NIC = "example.com/nic"
 ZONE = "topology.kubernetes.io/zone"
+RACK = "topology.example.com/rack"
 KUBEVIRT_SCHEDULABLE = "kubevirt.io/schedulable"
 HOT = frozenset({"general-b2", "general-c2", "batch-c1"})
 """Nodes that report high usage which no pod's requests account for."""
@@ -87,6 +88,8 @@ def _node(pool: Pool, suffix: str) -> Manifest:
         "kubernetes.io/os": "linux",
         "kubernetes.io/arch": "amd64",
         ZONE: f"zone-{suffix[0]}",
+        # In each zone, the general nodes share one rack and all others another.
+        RACK: f"{suffix[0]}{1 if pool.name == 'general' else 2}",
         "pool": pool.name,
         **(_tsc_labels(suffix[0]) if pool.name == "general" else {}),
     }

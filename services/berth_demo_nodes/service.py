@@ -54,6 +54,7 @@ async def _repeat(
 async def _run_workload(kube: KubeClient, health: Health) -> None:
     await until_available(partial(_require_ready_nodes, kube), health, "workload")
     await until_available(partial(workload.create_deployments, kube), health, "workload")
+    await until_available(partial(workload.create_gangs, kube), health, "workload")
     await until_available(partial(workload.create_vms, kube), health, "workload")
     health.started()
     for step in itertools.count():

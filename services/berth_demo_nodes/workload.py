@@ -1,18 +1,21 @@
-"""The demo's Deployments, Jobs and VirtualMachineInstances.
+"""The demo's Deployments, Jobs, gangs and VirtualMachineInstances.
 
 The real controller manager makes the pods of Deployments and Jobs. `launch_vms` does that part of
 KubeVirt's controller for the VMs.
 """
 
+from berth.kinds.pod.membership import COSCHEDULING_LABEL
 from berth.kube.client import KubeClient
+from berth.model.gang import TOPOLOGY_REQUIRED
 from berth_demo_nodes import devices
-from berth_demo_nodes.fleet import GPU, KUBEVIRT_SCHEDULABLE, NIC, ZONE
+from berth_demo_nodes.fleet import GPU, KUBEVIRT_SCHEDULABLE, NIC, RACK, ZONE
 from berth_demo_nodes.kubelets import RUN_SECONDS
 from berth_demo_nodes.objects import MERGE_PATCH, Manifest, owner, read_all, write
 
 NAMESPACES = ("shop", "data", "ml")
 # Job names are reused, which bounds the Jobs that pile up while nothing schedules them.
 _JOB_NAMES_MAX = 12
+_GANG_SECONDS = 365 * 24 * 3600
 _CHECKOUT_REPLICAS = (2, 4, 6, 3)
 
 _VM_NAMESPACE = "vms"
@@ -32,6 +35,28 @@ async def create_deployments(kube: KubeClient) -> None:
         claims = await devices.create_template(kube, "ml", memory)
         pod = _pod({"cpu": "500m", "memory": "2Gi"}, resourceClaims=claims)
         await write(kube, "POST", _deployments_path("ml"), _deployment(name, replicas, pod))
+
+
+async def create_gangs(kube: KubeClient) -> None:
+    """Each needs one rack of general nodes. No rack has the cpu for the second."""
+    for name, size, cpu in (("finetune", 4, "250m"), ("pretrain", 6, "4")):
+        group = {
+            "apiVersion": "scheduling.x-k8s.io/v1alpha1",
+            "kind": "PodGroup",
+            "metadata": {"name": name, "annotations": {TOPOLOGY_REQUIRED: RACK}},
+            "spec": {"minMember": size},
+        }
+        await write(kube, "POST", f"/apis/{group['apiVersion']}/namespaces/ml/podgroups", group)
+        pod = _pod({"cpu": cpu, "memory": "512Mi"}, nodeSelector={"pool": "general"})
+        template = {
+            "metadata": {
+                "labels": {"app": name, COSCHEDULING_LABEL: name},
+                "annotations": {RUN_SECONDS: str(_GANG_SECONDS)},
+            },
+            "spec": {**pod, "restartPolicy": "Never"},
+        }
+        job = {"metadata": {"name": name}, "spec": {"parallelism": size, "template": template}}
+        await write(kube, "POST", "/apis/batch/v1/namespaces/ml/jobs", job)
 
 
 async def change(kube: KubeClient, step: int) -> None:

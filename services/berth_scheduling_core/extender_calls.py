@@ -15,7 +15,7 @@ import msgspec
 import structlog
 from msgspec import Raw
 
-from berth.engine.engine import Attempt
+from berth.engine.engine import Attempt, GangDecisions
 from berth.errors import BerthError
 from berth.events.ledger import Ledger
 from berth.extenders.caller import Caller
@@ -27,7 +27,7 @@ from berth.model.config import Config
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.runtime.health import Health
-from berth_scheduling_core.scheduler import AwaitingExtenders
+from berth.scheduling.scheduler import AwaitingExtenders
 
 _NODES = "/api/v1/nodes"
 _READS_AT_ONCE = 16
@@ -142,7 +142,9 @@ class ExtenderClient:
         if all(extender.node_cache_capable for extender in config.extenders):
             self._objects.forget_nodes()
 
-    async def finish(self, waiting: AwaitingExtenders, ledger: Ledger) -> Attempt | None:
+    async def finish(
+        self, waiting: AwaitingExtenders, ledger: Ledger
+    ) -> Attempt | GangDecisions | None:
         """Runs the attempt to its end. None if a pod or node that it needs has been deleted."""
         caller = Caller(self._transport, self._objects, ledger, waiting.pod)
         calls = waiting.calls
@@ -155,7 +157,7 @@ class ExtenderClient:
                         _log.warning("extender failed", **about, reason=reply.error)
                 calls = waiting.steps.send(replies)
         except StopIteration as finished:
-            attempt: Attempt = finished.value
+            attempt: Attempt | GangDecisions = finished.value
             return attempt
         except OutdatedError:
             return None

@@ -21,9 +21,9 @@ from berth.model.wait import WaitChange
 from berth.runtime.health import Health
 from berth.runtime.retry import together
 from berth.runtime.tracing import traces
+from berth.scheduling.scheduler import AwaitingExtenders, Scheduler
 from berth_scheduling_core.extender_calls import ExtenderClient
 from berth_scheduling_core.metrics import Metrics
-from berth_scheduling_core.scheduler import AwaitingExtenders, Scheduler
 from berth_scheduling_core.standby import Standby
 from berth_scheduling_core.waits import Waits
 
@@ -141,7 +141,8 @@ class Leader:
         as_of = self._order.as_of
         for event in self._order.flush():
             now = time.monotonic()
-            self._record(self._scheduler.judge_placement(event, as_of, now), now)
+            if observed := self._scheduler.judge_placement(event, as_of, now):
+                self._record([observed], now)
             self._scheduler.fold(event, now)
             if end := self._waits.follow(event, now):
                 self._record_wait(end)
@@ -149,7 +150,7 @@ class Leader:
             self._has_work.set()
             as_of = self._order.as_of
         self._held_bytes = 0
-        if self._trigger.is_due(self._ledger.object_count):
+        if self._trigger.is_due(self._ledger.object_count, is_idle=False):
             self._checkpoint()
 
     def _checkpoint(self) -> None:
@@ -171,6 +172,8 @@ class Leader:
                 is_slow = seconds > _SLOW_SECONDS
                 await asyncio.sleep(min(seconds / 4, _PAUSE_SECONDS_MAX) if is_slow else 0)
             else:
+                if self._trigger.is_due(self._ledger.object_count, is_idle=True):
+                    self._checkpoint()
                 await self._wait_for_work()
 
     def _decide_for_a_slice(self) -> bool | AwaitingExtenders:
@@ -196,23 +199,23 @@ class Leader:
         self._may_fold.clear()
         began = time.monotonic()
         attempt = await self._extenders.finish(waiting, self._ledger)
-        pod, now = waiting.pod, time.monotonic()
-        if attempt is None:
-            self._scheduler.queue.back_off(pod.uid, pod.priority, now, pod.namespace)
-        else:
-            self._record(self._scheduler.conclude(pod, attempt, self._order.as_of, now), began)
-        self._account(pod.uid, began)
+        as_of, now = self._order.as_of, time.monotonic()
+        self._record(self._scheduler.conclude(waiting, attempt, as_of, now), began)
+        self._account(waiting.entry, began)
         self._may_fold.set()
         self._fold_held()
         if self._held_config:
             self.configure(self._held_config)
 
-    def _record(self, decided: Decided | None, began: float) -> None:
-        if decided:
-            self._write(decided)
+    def _record(self, attempt: list[Decided], began: float) -> None:
+        """One decision, or a gang's."""
+        if not attempt:
+            return
+        self._write(*attempt)
+        seconds = (time.monotonic() - began) / len(attempt)
+        for decided in attempt:
             self._waits.follow(decided, began)
             decision = decided.decision
-            seconds = time.monotonic() - began
             self._metrics.count(decision, seconds)
             traces.decided(decision, time.time_ns() - int(seconds * 1e9))
             if decision.outcome == "error":
@@ -271,10 +274,10 @@ class Leader:
         has_work = isinstance(event, Decided) and event.decision.outcome != "observed"
         return has_work and self._ledger.unbound_count < _BINDER_BUSY_UNBOUND
 
-    def _write(self, event: Advanced | Configured | Decided | Waited) -> None:
-        self._outbox.put(event, urgent=self._is_urgent(event))
-        self._logged_as_of = event.as_of
-        self._trigger.events += 1
+    def _write(self, *events: Advanced | Configured | Decided | Waited) -> None:
+        self._outbox.put_together(events, urgent=self._is_urgent(events[0]))
+        self._logged_as_of = events[0].as_of
+        self._trigger.events += len(events)
 
 
 class DecisionIds:

@@ -8,7 +8,7 @@ from opentelemetry.metrics import CallbackOptions, Observation
 from berth.engine.filtering import LAST_RESORT
 from berth.model.decision import Decision
 from berth.runtime.telemetry import gauge, meter
-from berth_scheduling_core.queue import Queue, State
+from berth.scheduling.queue import Queue, State
 from berth_scheduling_core.wait_metrics import WaitMetrics
 
 _QUEUES: tuple[State, ...] = ("active", "backoff", "unschedulable")

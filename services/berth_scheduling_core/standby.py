@@ -13,6 +13,7 @@ from berth.events.core_order import CoreOrder
 from berth.events.types import LOG_START
 
 CHECKPOINT_EVENTS_MIN = 10_000
+_PUT_OFF_FACTOR = 2
 
 
 class CheckpointTrigger:
@@ -28,10 +29,10 @@ class CheckpointTrigger:
         if not batch.is_checkpoint:
             self._bytes += len(batch.body)
 
-    def is_due(self, object_count: int) -> bool:
-        return (
-            self.events > max(CHECKPOINT_EVENTS_MIN, object_count) or self._bytes > self._bytes_max
-        )
+    def is_due(self, object_count: int, *, is_idle: bool) -> bool:
+        """Decisions wait behind a checkpoint, so it is put off for a while if there may be any."""
+        events_max = max(CHECKPOINT_EVENTS_MIN, object_count) * (1 if is_idle else _PUT_OFF_FACTOR)
+        return self.events > events_max or self._bytes > self._bytes_max
 
     def reset(self) -> None:
         self.events = self._bytes = 0

@@ -36,7 +36,7 @@ _RECHECK_SECONDS = 5
 _QUIET_RECHECK_SECONDS = 300
 _PODS_PER_STEP = 500
 # A diagnosis has changed if its code or the first of these figures has. Amounts always change.
-_SUBJECTS = ("resource", "claim", "gate", "taints", "port", "key", "node")
+_SUBJECTS = ("gang", "resource", "claim", "gate", "taints", "port", "key", "node")
 _FITS = Diagnosis(FITS, "a node can take it, and its scheduler has not placed it")
 
 _log = structlog.get_logger()
@@ -98,8 +98,10 @@ class Waits:
         interval = _RECHECK_SECONDS if self._is_stale else _QUIET_RECHECK_SECONDS
         if now >= self._checked_at + interval:
             self._checked_at, self._is_stale = now, False
-            for waiter in self._waiters.values():
-                self._make_due(waiter)
+            for uid, waiter in self._waiters.items():
+                if waiter.pod.gang:  # Its gang may have started, or fallen short.
+                    self._waiters[uid] = _Waiter(waiter.pod, shape_of(waiter.pod, self._engine))
+                self._make_due(self._waiters[uid])
         if not self._due:
             return None
         pods = self._take_group()
@@ -115,7 +117,7 @@ class Waits:
 
     def _add(self, pod: Pod) -> None:
         self._untouched.pop(pod.uid, None)
-        waiter = self._waiters[pod.uid] = _Waiter(pod, shape_of(pod, self._ledger))
+        waiter = self._waiters[pod.uid] = _Waiter(pod, shape_of(pod, self._engine))
         self._make_due(waiter)
         self._due[pod.namespace].move_to_end(waiter.shape, last=False)
 

@@ -4,9 +4,10 @@ import os
 import shutil
 import tempfile
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
-from tests.bench import asking, devices, observing, workloads
+from tests.bench import asking, devices, gangs, observing, realistic, workloads
 from tests.builders import NODES, PODS
 from tests.claims.builders import CLASSES, SLICES, claims_in
 from tests.rig import ApiServer
@@ -38,7 +39,8 @@ class Clusters:
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         with ApiServer(folder) as api_server:
             backlog = _fill(api_server.client, name, self.size)
-            api_server.client.create_many(PODS, backlog)
+            for namespace, pods in groupby(backlog, lambda each: each["metadata"]["namespace"]):
+                api_server.client.create_many(f"/api/v1/namespaces/{namespace}/pods", pods)
         return folder / "etcd", len(backlog)
 
 
@@ -52,6 +54,10 @@ def _fill(kube, name, size):
         return workloads.preemptors(size.preemptors, "urgent")
     if name == "observing":
         return observing.fill(kube, size)
+    if name == "realistic":
+        return realistic.fill(kube, size)
+    if name in ("gangs", "waiting gangs"):
+        return gangs.fill(kube, name, size)
     if name == "claims":
         kube.create_many(NODES, workloads.nodes(size.gpu_nodes))
         kube.create(CLASSES, devices.gpu_class())

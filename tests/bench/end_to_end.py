@@ -9,16 +9,16 @@ from contextlib import ExitStack, contextmanager
 import psutil
 
 from tests.audit import devices_given_twice, overfilled_nodes
-from tests.bench import cpu
+from tests.bench import cpu, realistic
 from tests.bench.arrivals import Arrivals
 from tests.bench.schedulers import Berth, Upstream
-from tests.builders import NODES, PODS, node
+from tests.builders import NODES, node
 from tests.claims.builders import claims_in
 from tests.rig import wait_until
 
 BOUND = "spec.nodeName!="
 RUN_MAX_S = 600
-_EVENTS = "/apis/events.k8s.io/v1/namespaces/default/events"
+_PODS, _EVENTS = "/api/v1/pods", "/apis/events.k8s.io/v1/events"
 # kube-scheduler drops Events that it cannot write, so their end has to be found by silence.
 _EVENT_SILENCE_S = 30
 _CHURN_INTERVAL_S = 0.5
@@ -26,12 +26,14 @@ _CHURN_INTERVAL_S = 0.5
 
 def backlog(clusters, case, scheduler_type):
     with clusters.copy_of(case) as (api_server, folder, count), ExitStack() as stack:
+        if case == "realistic":
+            realistic.report_usage(api_server.client, clusters.size.nodes)
         scheduler = scheduler_type(folder, api_server)
         meter = _Meter(scheduler, api_server)
-        binds = stack.enter_context(Arrivals(api_server, PODS, BOUND, on_first=meter.start))
+        binds = stack.enter_context(Arrivals(api_server, _PODS, BOUND, on_first=meter.start))
         events = stack.enter_context(Arrivals(api_server, _EVENTS, "reason=Scheduled"))
         if case == "preemption":
-            victims = stack.enter_context(Arrivals(api_server, PODS, BOUND, "DELETED"))
+            victims = stack.enter_context(Arrivals(api_server, _PODS, BOUND, "DELETED"))
         if case == "churn":
             stack.enter_context(_node_churn(api_server.client))
         stack.enter_context(scheduler)
@@ -50,7 +52,7 @@ def backlog(clusters, case, scheduler_type):
         if (case, scheduler_type) == ("plain", Berth):
             figures["replayed_per_s"] = scheduler.replay_rate()
         stack.close()
-        assert overfilled_nodes(api_server.client.list(NODES), api_server.client.list(PODS)) == []
+        assert overfilled_nodes(api_server.client.list(NODES), api_server.client.list(_PODS)) == []
         assert devices_given_twice(api_server.client.list(claims_in())) == []
     return figures
 
@@ -60,7 +62,7 @@ def judging_every_node(clusters):
     count = clusters.size.few
     with (
         clusters.copy_of("plain") as (api_server, folder, _),
-        Arrivals(api_server, PODS, BOUND) as binds,
+        Arrivals(api_server, _PODS, BOUND) as binds,
         Upstream(folder, api_server, percentageOfNodesToScore=100),
     ):
         wait_for_binds(binds, count)

@@ -4,13 +4,18 @@ import math
 import operator
 from typing import NamedTuple
 
+from tests.bench import preemption
 from tests.bench.results import Spread
 
 BACKLOGS = (
     *("plain", "replicas", "zone spread", "host anti-affinity", "preferred affinity"),
-    *("preemption", "churn", "claims"),
+    *("realistic", "preemption", "churn", "claims"),
 )
 GROWTH_CASES = ("plain", "zone spread")
+UNTIDY_CASES = (
+    *("Helm's labels", "anti-affinity in many namespaces", "spread in many namespaces"),
+    *("a taint on each node", "many resource names", "a selector on each claim"),
+)
 _RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
@@ -83,6 +88,18 @@ def _near_ceiling(case, ceiling="ceiling"):
     return Goal(case, title, _rate(f"{case}/Berth"), "at least", 0.85, _rate(ceiling))
 
 
+def _latency(pace, statistic, name, times):
+    title = f"creation to bind at {pace} pods/s, {statistic}: ms to kube-scheduler's"
+    ours, theirs = (Figure(f"latency at {pace}/{who}", name) for who in ("Berth", "kube-scheduler"))
+    return Goal("latency", title, ours, "at most", times, theirs)
+
+
+def _one_preemption(case):
+    later, first = (Figure(f"one preemption/{case}", name) for name in ("cpu_s", "first_cpu_s"))
+    title = f"one preemption, {case}: CPU seconds, beside the first"
+    return Goal("one preemption", title, later, "under", 0.2, beside=first)
+
+
 def _growth(case):
     steps = [
         ("nodes x10, to the base", "base", "few nodes", 10),
@@ -93,6 +110,15 @@ def _growth(case):
         for unit, name, limit in (("µs", "decision_us", time_limit), ("MB", "memory_mb", 10)):
             after, before = (Figure(f"growth/{case}/{each}", name) for each in (larger, smaller))
             yield Goal("growth", f"{case}, {step}: {unit}", after, "at most", limit, before)
+
+
+def _untidy(case):
+    large, small, plain = (
+        Figure(f"untidy/{each}", "decision_us")
+        for each in (f"{case}/large", f"{case}/small", "plain/large")
+    )
+    yield Goal("growth", f"{case}, nodes and pods x10: CPU µs", large, "at most", 2, small)
+    yield Goal("growth", f"{case}: CPU µs to a plain pod's", large, "at most", 4, plain)
 
 
 def _asking(measurement, where, seconds, megabytes):
@@ -108,15 +134,26 @@ def _in_one_namespace(query):
     return Goal("namespace", title, limited, "at most", 1.1, whole)
 
 
+def _planning():
+    limits = {"capacity": 1, "plan add": 10, "plan remove": 60}
+    for name, seconds in limits.items():
+        yield Goal("capacity", f"{name}: seconds", Figure(name, "seconds"), "under", seconds)
+    ours, replay = (Figure("backtest", name) for name in ("decisions_per_s", "replayed_per_s"))
+    yield Goal("capacity", "backtest: decisions/s to replay's", ours, "at least", 0.5, replay)
+    for name in (*limits, "backtest"):
+        yield Goal("capacity", f"{name}: peak MB", Figure(name, "peak_mb"), "under", 1500)
+
+
 _ENGINE = Figure("engine", "decisions_per_s")
 
 GOALS = (
-    _faster("plain", 2),
+    _faster("plain", 3),
     _near_ceiling("plain"),
     _faster("replicas", 2),
     _near_ceiling("replicas"),
-    _faster("zone spread", 4),
-    _faster("host anti-affinity", 4),
+    _faster("zone spread", 6),
+    _faster("host anti-affinity", 6),
+    _faster("realistic", 6),
     _faster("preferred affinity", 4),
     _faster("every node", 8, ours="plain"),
     _faster("preemption", 2),
@@ -141,6 +178,28 @@ GOALS = (
         against=_ENGINE,
     ),
     Goal("devices", "8 devices a node: MB", Figure("claims/engine", "memory_mb"), "under", 200),
+    *(
+        Goal(
+            "gangs",
+            f"{title}: pods/s to the plain rate",
+            _rate(name),
+            "at least",
+            limit,
+            _rate("plain/Berth"),
+        )
+        for title, name, limit in (
+            ("gangs of four in a required rack", "gangs/Berth", 0.8),
+            ("plain pods beside 100 waiting gangs", "waiting gangs/Berth", 0.9),
+        )
+    ),
+    *(
+        Goal("gangs", title, Figure("gangs/core", name), "under", limit)
+        for title, name, limit in (
+            ("a gang of 1,000 decided: seconds", "decision_s", 1),
+            ("a gang of 1,000 refused, with preemption: CPU seconds", "refusal_cpu_s", 0.2),
+            ("2,000 retries of waiting gangs: MB more", "growth_mb", 1),
+        )
+    ),
     Goal(
         "cpu",
         "CPU ms a pod, to kube-scheduler's",
@@ -149,16 +208,18 @@ GOALS = (
         0.5,
         against=Figure("plain/kube-scheduler", "cpu_ms"),
     ),
-    Goal(
-        "latency",
-        "creation to bind, p99 ms, and kube-scheduler's",
-        Figure("latency/Berth", "p99_ms"),
-        "under",
-        100,
-        beside=Figure("latency/kube-scheduler", "p99_ms"),
-    ),
+    _latency(10, "median", "p50_ms", 1.5),
+    _latency(100, "99th percentile", "p99_ms", 1),
+    *map(_one_preemption, preemption.CASES),
     Goal("storage", "bytes stored a pod", Figure("storage", "bytes"), "under", 3000),
-    Goal("engine", "engine alone: decisions/s", _ENGINE, "at least", 5000),
+    Goal("engine", "engine alone: decisions/s", _ENGINE, "at least", 10_000),
+    Goal(
+        "engine",
+        "engine alone, with load and NUMA zones: decisions/s",
+        Figure("engine/reports", "decisions_per_s"),
+        "at least",
+        3000,
+    ),
     Goal(
         "replay",
         "replay: decisions/s to the engine's",
@@ -170,6 +231,23 @@ GOALS = (
     Goal("restart", "core's restart: seconds", Figure("restart", "seconds"), "at most", 10),
     Goal("restart", "core's restart: peak MB", Figure("restart", "peak_mb"), "under", 1000),
     *(goal for case in GROWTH_CASES for goal in _growth(case)),
+    *(goal for case in UNTIDY_CASES for goal in _untidy(case)),
+    Goal(
+        "growth",
+        "a local-volume decision after a node's relabel: CPU µs to an ordinary one's",
+        Figure("untidy/relabel", "relabelled_us"),
+        "at most",
+        2,
+        against=Figure("untidy/relabel", "ordinary_us"),
+    ),
+    Goal(
+        "growth",
+        "a mix of workloads on all nodes: CPU µs to a plain pod's",
+        Figure("untidy/mix", "decision_us"),
+        "at most",
+        4,
+        against=Figure("untidy/plain/all nodes", "decision_us"),
+    ),
     *_asking("why/small", "a tenth of the nodes", 2, 200),
     *_asking("why/large", "all nodes, 30 pods on each", 30, 1000),
     Goal(
@@ -188,6 +266,7 @@ GOALS = (
         0.1,
     ),
     *map(_in_one_namespace, ("page", "why", "pending")),
+    *_planning(),
     Goal("help", "berth --help: seconds", Figure("help", "seconds"), "under", 0.3),
 )
 CASES = list(dict.fromkeys(goal.case for goal in GOALS))

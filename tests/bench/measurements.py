@@ -7,10 +7,22 @@ import time
 from functools import partial
 from pathlib import Path
 
-from tests.bench import asking, devices, end_to_end, observing, storage, workloads
+from tests.bench import (
+    asking,
+    capacity,
+    devices,
+    end_to_end,
+    gangs,
+    growth,
+    observing,
+    preemption,
+    reports,
+    storage,
+    workloads,
+)
 from tests.bench.ceiling import ceiling
 from tests.bench.engine_alone import engine_alone, in_new_process
-from tests.bench.goals import BACKLOGS, GROWTH_CASES
+from tests.bench.goals import BACKLOGS, GROWTH_CASES, UNTIDY_CASES
 from tests.bench.latency import steady
 from tests.bench.long_log import LongLog
 from tests.bench.namespace_reader import namespace_reader
@@ -36,21 +48,52 @@ def measurements(clusters):
         ),
         "every node/kube-scheduler": partial(end_to_end.judging_every_node, clusters),
         "engine": partial(engine_alone, "plain", size.nodes, 0, size.pods),
+        "engine/reports": partial(in_new_process, reports.alike, size.nodes, size.pods),
+        "gangs/core": partial(in_new_process, gangs.core_alone, size),
+        **{
+            f"{case}/Berth": partial(end_to_end.backlog, clusters, case, Berth)
+            for case in ("gangs", "waiting gangs")
+        },
         "restart": partial(restart, size),
         "storage": partial(_stored, size),
         "namespace": partial(namespace_reader, size),
         "help": _help,
+        "capacity": partial(in_new_process, capacity.capacity, size.nodes),
+        "plan add": partial(in_new_process, capacity.plan_add, size.nodes, size.pods // 5),
+        "plan remove": partial(in_new_process, capacity.plan_remove, max(18, size.nodes // 5)),
+        "backtest": partial(
+            in_new_process, capacity.backtest_beside_replay, size.nodes, 2 * size.pods
+        ),
         "observing": partial(observing.observe, clusters),
         **{name: partial(asking.ask, clusters, name) for name in asking.CLUSTERS},
     }
     for name, scheduler in {"Berth": Berth, "kube-scheduler": Upstream}.items():
-        found[f"latency/{name}"] = partial(steady, clusters, scheduler)
+        for pace in (10, 100):
+            found[f"latency at {pace}/{name}"] = partial(steady, clusters, scheduler, pace)
         for case in BACKLOGS:
             found[f"{case}/{name}"] = partial(end_to_end.backlog, clusters, case, scheduler)
+    for case in preemption.CASES:
+        measure = (preemption.one_preemption, case, size.nodes)
+        found[f"one preemption/{case}"] = partial(in_new_process, *measure)
     for case in GROWTH_CASES:
         for name, counts in _growth_steps(size).items():
             untimed = min(workloads.SELECTORS, size.few)
             found[f"growth/{case}/{name}"] = partial(engine_alone, case, *counts, size.few, untimed)
+    return found | _untidy(size)
+
+
+def _untidy(size):
+    """The large clusters have 2,000 nodes by default."""
+    large = size.nodes * 2 // 5
+    found = {
+        "untidy/plain/large": partial(in_new_process, growth.cost, "plain", large),
+        "untidy/plain/all nodes": partial(in_new_process, growth.cost, "plain", size.nodes),
+        "untidy/mix": partial(in_new_process, growth.cost, "mix", size.nodes),
+        "untidy/relabel": partial(in_new_process, growth.relabel, size.nodes),
+    }
+    for case in UNTIDY_CASES:
+        for name, nodes in {"small": max(3, large // 10), "large": large}.items():
+            found[f"untidy/{case}/{name}"] = partial(in_new_process, growth.cost, case, nodes)
     return found
 
 

@@ -70,6 +70,10 @@ def engine_rate(node_count, pod_count, kubelets):
     return pod_count / (time.perf_counter() - started)
 
 
+def alike(node_count, pod_count):
+    return {"decisions_per_s": engine_rate(node_count, pod_count, KUBELETS["alike"])}
+
+
 @click.command(help=__doc__)
 @click.option("--nodes", default=5000, show_default=True)
 @click.option("--pods", "pod_count", default=5000, show_default=True)

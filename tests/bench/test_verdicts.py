@@ -23,24 +23,24 @@ def backlog_runs(*rates):
 def results():
     runs = {
         "plain/Berth": backlog_runs(900, 300, 400),
-        "plain/kube-scheduler": backlog_runs(200, 190, 250),
+        "plain/kube-scheduler": backlog_runs(125, 120, 250),
         "ceiling": [{"pods_per_s": 500}],
     }
     return Results(5000, 5000, "a machine", runs)
 
 
 def test_a_goal_is_judged_by_the_ratio_of_medians(results):
-    assert judge(FASTER, results)[1:] == ((400, 300, 900), (200, 190, 250), 2, True)
+    assert judge(FASTER, results)[1:] == ((400, 300, 900), (125, 120, 250), 3.2, True)
     assert judge(NEAR_CEILING, results)[-2:] == (0.8, False)
     assert all_met([FASTER], results)
     assert not all_met(PLAIN, results)
 
 
-@pytest.mark.parametrize(("p99_ms", "met"), [(99, True), (100, False)])
-def test_a_limit_holds_for_berth_whatever_is_shown_beside_it(results, p99_ms, met):
-    results.runs["latency/Berth"] = [{"p99_ms": p99_ms}]
-    results.runs["latency/kube-scheduler"] = [{"p99_ms": 20}]
-    assert all_met([goal for goal in GOALS if goal.case == "latency"], results) is met
+@pytest.mark.parametrize(("cpu_s", "met"), [(0.19, True), (0.2, False)])
+def test_a_limit_holds_for_berth_whatever_is_shown_beside_it(results, cpu_s, met):
+    results.runs["one preemption/plain"] = [{"cpu_s": cpu_s, "first_cpu_s": 0.01}]
+    goals = [goal for goal in GOALS if goal.ours.measurement == "one preemption/plain"]
+    assert all_met(goals, results) is met
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_saved_results_give_the_tables(results, tmp_path):
 def test_the_chart_draws_the_medians_of_what_both_schedulers_ran(results, tmp_path):
     results.runs["replicas/Berth"] = backlog_runs(700)
     figure = chart.figure_of(results)
-    assert [bar.get_width() for bar in figure.axes[0].patches] == [400, 200]
+    assert [bar.get_width() for bar in figure.axes[0].patches] == [400, 125]
     chart.save(figure, tmp_path / "chart.svg")
     texts = set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert {"plain", "Berth", "kube-scheduler", "blind binds, no scheduler: 500"} <= texts

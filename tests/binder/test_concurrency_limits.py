@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
+from berth_binder import sender
 from berth_binder.fair_semaphore import FairSemaphore
 from tests.rig import async_wait_until
 
@@ -85,3 +87,20 @@ async def test_a_binding_still_in_flight_lowers_its_namespaces_other_limits(stan
     await async_wait_until(lambda: len(stand_in.conditions()) == 40)
     sent = Counter(body["regarding"]["namespace"] for body in stand_in.sent("POST events"))
     assert sent == {"default": 8, "well": 20}
+
+
+async def test_events_but_not_conditions_give_way_to_a_burst_in_other_namespaces(
+    stand_in, monkeypatch
+):
+    monkeypatch.setattr(sender, "time", SimpleNamespace(monotonic=lambda: stand_in.elapsed_s))
+    held = stand_in.replies["POST binding"] = asyncio.Future()
+    for number in range(400):
+        stand_in.decide(f"p{number}", "0", f"team-{number}", outcome="scheduled", node="n")
+    await async_wait_until(lambda: len(stand_in.sent("POST binding")) == 256)
+    held.set_result((201, ""))
+    await async_wait_until(lambda: len(stand_in.sent("POST binding")) == 400)
+    stand_in.decide("waits", "9", "quiet")
+    await async_wait_until(stand_in.conditions)
+    assert not stand_in.sent("POST events")
+    stand_in.elapsed_s += 1
+    await async_wait_until(lambda: len(stand_in.sent("POST events")) == 401)

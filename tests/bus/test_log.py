@@ -109,6 +109,22 @@ async def test_an_event_that_can_wait_leaves_with_the_next_urgent_one(open_log, 
     assert sizes == [1, 2]
 
 
+async def test_urgent_events_gather_only_when_they_come_thick_and_fast(open_log, monkeypatch):
+    for name in ("_INTERVAL_SECONDS", "_URGENT_INTERVAL_SECONDS", "_PACE_SECONDS"):
+        monkeypatch.setattr(f"berth.bus.outbox.{name}", 3600)
+    monkeypatch.setattr("berth.bus.outbox._MODERATE_EVENTS_PER_SECOND", 10 / 3600)
+    outbox = Outbox(await Appender.open(await open_log(), "binds"))
+    running = asyncio.create_task(outbox.run())
+    for count in (1, 1, 1, 20):
+        for _ in range(count):
+            outbox.put(Announced("at once"))
+        await asyncio.wait_for(outbox.drained(), 60)
+    outbox.put(Announced("gathers"))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(outbox.drained(), 0.1)
+    running.cancel()
+
+
 async def test_a_paced_reader_gets_everything_from_one_consumer(open_log):
     log = await open_log()
     binds, reader = await Appender.open(log, "binds"), Reader(log, Cursor())

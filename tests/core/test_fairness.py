@@ -5,8 +5,8 @@ from collections import Counter, deque
 import pytest
 
 from berth.events.types import LOG_START, BindFinished, Changed, Removed
+from berth.scheduling.scheduler import Scheduler
 from berth_scheduling_core.leader import DecisionIds
-from berth_scheduling_core.scheduler import Scheduler
 from tests.builders import NOW, engine_with, node, pod, read
 
 ROOMY = {"pods": "99999"}
@@ -63,11 +63,12 @@ class Core:
         self.now += seconds
         self.scheduler.account(uid, seconds, self.now)
         self.seconds_by_namespace[self.scheduler.engine.ledger.pods[uid].namespace] += seconds
-        if decided and decided.decision.node:
-            self.placed_at[uid] = self.now
-            self.unbound.append(decided.decision)
-        elif decided and decided.decision.nominated:
-            self.nominated_at[uid] = self.now
+        for decision in (each.decision for each in decided):
+            if decision.node:
+                self.placed_at[uid] = self.now
+                self.unbound.append(decision)
+            elif decision.nominated:
+                self.nominated_at[uid] = self.now
 
     def wait_of(self, manifest, limit=10):
         began, uid = self.now, manifest["metadata"]["name"]

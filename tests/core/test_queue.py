@@ -4,7 +4,7 @@ import pytest
 
 from berth.config import load_config
 from berth.engine.state.changes import ANY_CHANGE, Change
-from berth_scheduling_core.queue import Queue
+from berth.scheduling.queue import Queue
 
 
 @pytest.fixture

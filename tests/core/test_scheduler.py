@@ -15,8 +15,8 @@ from berth.events.types import (
     Removed,
     Synced,
 )
+from berth.scheduling.scheduler import UNBOUND_DECISIONS_MAX, Scheduler
 from berth_scheduling_core.leader import DecisionIds
-from berth_scheduling_core.scheduler import UNBOUND_DECISIONS_MAX, Scheduler
 from tests.builders import HOSTNAME, NOW, engine_with, node, pod, pod_term, read, required
 
 
@@ -29,8 +29,8 @@ def run(scheduler, now):
     scheduler.queue.wake_overdue(now)
     decisions = {}
     while uid := scheduler.next_pod(now):
-        if decided := scheduler.try_pod(uid, LOG_START, now):
-            decisions[uid] = decided.decision
+        for decided in scheduler.try_pod(uid, LOG_START, now):
+            decisions[decided.decision.pod.uid] = decided.decision
         scheduler.account(uid, 0, now)
     return decisions
 

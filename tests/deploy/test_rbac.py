@@ -28,7 +28,9 @@ def chart_roles(**values):
 def fullest_chart_roles():
     agents = {"topologyScanner": {"enabled": True}, "strategyAgent": {"enabled": True}}
     config = {"extenders": [{"urlPrefix": "http://extender", "bindVerb": "bind"}]}
-    return chart_roles(config=config, **agents) + chart_roles(usage={"source": "kubelet"})
+    return chart_roles(config=config, volcanoStatus=True, **agents) + chart_roles(
+        usage={"source": "kubelet"}
+    )
 
 
 def granted(roles):

@@ -4,9 +4,10 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from berth.kinds.registry import KINDS, kinds_on
+from berth.model.gang import GROUP_KINDS
 from tests.differential.transcript import Deleted, Written
 
-_NOT_SERVED = {"DeviceTaintRule"}
+_NOT_SERVED = {"DeviceTaintRule", *GROUP_KINDS}
 _WATCHED = [k.name for k in kinds_on("cluster") if k.decisive and k.name not in _NOT_SERVED]
 FLAGS = (
     # A list then always shows every earlier write, so a kube-scheduler that starts is up to date.

@@ -13,7 +13,7 @@ from tests.differential.runs import placement_run
 SEED = 1
 POD_COUNT = 400
 # kube-scheduler lacks these. With no reports they are skipped, which the comparison checks.
-BERTHS_OWN = {"LoadAwareScheduling", "NodeResourceTopologyMatch"}
+BERTHS_OWN = {"GangScheduling", "LoadAwareScheduling", "NodeResourceTopologyMatch"}
 # 1.34.3 lacks these too. Their tests are in tests/newer_kubernetes.
 NEWER_FILTERS, NEWER_SCORERS = {"NodeDeclaredFeatures"}, {"DynamicResources", "VolumeBinding"}
 

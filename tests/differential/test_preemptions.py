@@ -2,8 +2,8 @@
 
 import pytest
 
+from berth.engine.preemption import budgets, victims
 from berth.engine.preemption import preempt as preemption
-from berth.engine.preemption import victims
 from berth.engine.preemption.victim_cost import victim_cost
 from tests.differential.coverage import PreemptionCoverage
 from tests.differential.judge import Judge
@@ -15,7 +15,7 @@ SEED = 1
 CASE_COUNT = 100
 
 BREAKAGES = {
-    "budgets are ignored": (victims, "_budgets_of", lambda *_: []),
+    "budgets are ignored": (budgets, "_budgets_of", lambda *_: []),
     "the top priority is ignored": (
         preemption,
         "victim_cost",

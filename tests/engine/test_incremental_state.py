@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from berth.config import parse_config
 from berth.engine.engine import Engine
+from berth.engine.pipeline import Pipeline
 from berth.engine.plugins.node_resources_fit import NodeResourcesFit
 from berth.engine.preemption import preempt as preemption
 from berth.engine.state.resources import Columns
@@ -150,6 +151,7 @@ def take_no_shortcuts(patch):
     patch.setattr(preemption, "rule_out_past_preemption", lambda *_: None)
     patch.setattr(NodeResourcesFit, "affected_by", lambda self, pod, cluster, others: others)
     patch.setattr(Columns, "is_ample", lambda *_: False)
+    patch.setattr(Pipeline, "judging", lambda self, pod: (self.prefilters, self.filters))
 
 
 def assert_shortcuts_change_nothing(engine, probe, monkeypatch):

@@ -5,8 +5,9 @@ import shlex
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
-from berth.events.types import Synced
+from berth.events.types import Changed, Synced
 from berth.explain.context import PodTimeline
 from berth.explain.diagnosis import diagnose
 from berth.explain.explaining import explain_decision
@@ -149,6 +150,12 @@ def fragmented(kind):
 def test_a_pod_that_keeps_its_state_on_its_node_is_not_moved():
     assert explain(fragmented("ReplicaSet"), pod("p", "3")).advice.kind == "move-pods"
     assert explain(fragmented("StatefulSet"), pod("p", "3")).advice.kind == "add-node"
+    marked = {"eviction_annotations": {"karpenter.sh/do-not-disrupt": "true"}}
+    for fields in ({"empty_dirs": ("scratch",)}, {"host_paths": ("logs",)}, marked):
+        engine = fragmented("ReplicaSet")
+        for each in list(engine.ledger.pods.values()):
+            engine.apply(Changed(replace(each, **fields)))
+        assert explain(engine, pod("p", "3")).advice.kind == "add-node"
 
 
 def test_no_delete_is_printed_if_budgets_could_not_be_read():

@@ -7,6 +7,7 @@ from berth.explain.diagnosis import diagnose
 from berth_cli.output.why import print_explanation
 from tests.builders import NOW, read
 from tests.explain.clusters import everyday, settled, why_waiting
+from tests.gangs.builders import group
 
 WEB = "the 9 nodes that it may use (pool=web)"
 ANSWERS = {
@@ -69,10 +70,12 @@ def test_one_notebook_is_moved_to_free_eight_gpus():
 
 
 def test_a_training_job_gets_a_node_for_each_waiting_worker_and_loses_none():
-    found = why_waiting(cluster("training-job"), "ddp")
-    assert found.diagnosis.code == "full"
+    engine = cluster("training-job")  # Its members are placed one by one, as 0.1.0 would have.
+    engine.apply(Changed(read(group("ddp", 6, namespace="ml"))))
+    found = why_waiting(engine, "ddp")
+    assert found.diagnosis.code == "gang-short"
     assert [node.pool for node in found.advice.new_nodes] == ["pool=gpu"] * 2
-    assert "remove-pod" not in [each.kind for each in (found.suggestion, *found.alternatives)]
+    assert found.suggestion is None
 
 
 def test_an_unbound_claim_is_named_with_its_missing_class():

@@ -8,7 +8,7 @@ from berth.client import Client
 from berth.errors import InputError
 from berth.files.documents import Document
 from berth.manifests import read_manifests
-from berth.questions.why import find_pods
+from berth.questions.finding_pods import find_pods
 from berth.whatif.placing import Placer
 from berth.words import ordinal
 from berth_cli.output.why import _attempt, print_explanation

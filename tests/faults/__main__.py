@@ -1,4 +1,4 @@
-"""Run Berth under faults and check its six promises. Exits with 1 if one is broken."""
+"""Run Berth under faults and check its seven promises. Exits with 1 if one is broken."""
 
 import asyncio
 import math
@@ -54,7 +54,7 @@ def main(seed, faults, pods, only, **options):
     click.echo(", ".join(f"{count:,} {what}" for what, count in outcome.figures.items()))
     if not outcome.breaches:
         shutil.rmtree(folder)
-        click.echo("All six promises held.")
+        click.echo("All seven promises held.")
         return
     (folder / "breaches.txt").write_text("\n".join(outcome.breaches) + "\n")
     shown = Counter()

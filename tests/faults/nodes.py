@@ -1,7 +1,8 @@
-"""The suite's two pools of nodes."""
+"""The suite's three pools of nodes."""
 
 from tests.builders import ZONE, node
 from tests.claims.builders import gpus, resource_slice
+from tests.faults.checker.gangs import RACK
 
 POOL = "example.com/pool"
 GPU = "example.com/gpu"
@@ -15,6 +16,9 @@ SHARED_NODES = [f"shared-{number}" for number in range(20)]
 SHARED_CPUS = 48
 SHARED_GPUS = 10
 
+GANG_NODES = [f"gangs-{number}" for number in range(6)]
+"""Tainted, in two racks, and as large as the churn's."""
+
 
 def nodes():
     taints = [{"key": POOL, "value": "apps", "effect": "NoSchedule"}]
@@ -27,7 +31,17 @@ def nodes():
         node(name, str(SHARED_CPUS), "192Gi", labels=_labels("shared", index), extra=gpus)
         for index, name in enumerate(SHARED_NODES)
     ]
-    return apps + shared
+    for_gangs = [
+        node(
+            name,
+            f"{APPS_MILLICORES}m",
+            "16Gi",
+            labels=_labels("gangs", index) | {RACK: f"rack-{index % 2}"},
+            taints=[taints[0] | {"value": "gangs"}],
+        )
+        for index, name in enumerate(GANG_NODES)
+    ]
+    return apps + shared + for_gangs
 
 
 def slices():

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from tests.faults import plan, workload
 from tests.faults.catalogue import KINDS, PATIENCE_SECONDS, FaultContext
+from tests.faults.checker import gangs as gang_promises
 from tests.faults.checker import promises
 from tests.faults.checker.cluster import Cluster
 from tests.faults.checker.streams import Streams
 from tests.faults.environment import Environment
+from tests.faults.gangs import Gangs
 from tests.faults.nodes import nodes, slices
 from tests.faults.reports import Reports
 from tests.faults.tenant_runner import TenantRunner
@@ -56,6 +58,7 @@ async def run(
         context = FaultContext(env, cluster, workload.Workload(env, cluster, *rng), None)
         tenants = TenantRunner(env, cluster, timed)
         reports = Reports(env, cluster, random.Random(f"{seed} reports"))
+        gangs = Gangs(env, cluster, random.Random(f"{seed} gangs"))
         rounds = plan.rounds(seed, fault_count, list(kinds))
         async with _beside(
             cluster.follow(env.kubernetes.etcd.url),
@@ -63,12 +66,13 @@ async def run(
             env.restart_crashed(),
         ):
             await context.workload.prepare()
+            await gangs.prepare()
             await env.until_ready(PATIENCE_SECONDS)
             if reporters:
                 await reports.prepare()
             say("Every service is ready")
             async with _beside(*[reports.keep_changing()] if reporters else ()):
-                stuck = await _run_rounds(context, tenants, rounds, pod_count, say)
+                stuck = await _run_rounds(context, gangs, tenants, rounds, pod_count, say)
                 say("The faults are over; checking")
                 outcome = await _judge(context, streams, tenants.visits, timed)
             say("Checked")
@@ -94,10 +98,10 @@ async def _unready(env):
     return []
 
 
-async def _run_rounds(context, tenants, rounds, pod_count, say):
+async def _run_rounds(context, gangs, tenants, rounds, pod_count, say):
     """Returns what it gave up waiting for, if anything."""
     done, total = 0, sum(map(len, rounds))
-    churn = asyncio.create_task(context.workload.churn())
+    churn = asyncio.gather(context.workload.churn(), gangs.churn())
     try:
         await context.more_binds(workload.PODS_TO_FILL)
         for faults in rounds:
@@ -114,7 +118,7 @@ async def _run_rounds(context, tenants, rounds, pod_count, say):
     except AssertionError as error:
         return [f"3: {error}"]
     finally:
-        context.workload.stopping = True
+        context.workload.stopping = gangs.stopping = True
         await churn
     return []
 
@@ -148,6 +152,8 @@ async def _judge(context, streams, visits, timed):
     if not stranded and (fillers := await context.workload.fill_up()):
         await async_wait_until(lambda: fillers <= cluster.created_at.keys(), PATIENCE_SECONDS)
         stranded = await _settled(lambda: promises.every_pod_that_fits_is_bound(cluster))
+    refused = await asyncio.to_thread(promises.refused_uids, env.postgres.url)
+    short = await _settled(lambda: gang_promises.no_gang_is_left_short(cluster, refused))
     landings = list(cluster.landings)  # Before the decisions are read, so that none is missed.
     for lost_store in env.lost_stores:
         with Nats(lost_store) as server:
@@ -169,11 +175,15 @@ async def _judge(context, streams, visits, timed):
         *promises.no_tenant_holds_up_another(visits, cluster, limit_seconds),
         # On a busy machine a lease can lapse with no tenant's help.
         *(promises.no_tenant_deposes_the_core(visits, streams) if timed else ()),
+        *gang_promises.no_gang_is_decided_in_part(cluster, streams),
+        *short,
     ]
     figures = {
         "pods": context.workload.created,
         "binds": len(cluster.landings),
         "binds with a device": cluster.devices.landings,
+        "binds of gang members": len(cluster.member_landings),
+        "gangs placed": len(streams.gang_placements),
         "decisions stored": len(history.decisions),
         "decisions read from the log": len(streams.logged),
         "lost in gaps": len(streams.logged.keys() - {stored.id for stored in history.decisions}),

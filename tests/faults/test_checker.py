@@ -10,7 +10,7 @@ from tests.builders import NOW, node, pod
 from tests.claims.builders import allocated, claim, gpus, resource_slice, user
 from tests.faults import plan
 from tests.faults.catalogue import KINDS
-from tests.faults.checker import promises
+from tests.faults.checker import gangs, promises
 from tests.faults.checker.cluster import Cluster
 from tests.faults.checker.promises import History, Stored, TenantFigures, Visit
 from tests.faults.checker.streams import Logged, Streams
@@ -42,7 +42,9 @@ def cluster_with_waits(**seconds_by_pod):
 
 
 def test_it_imports_nothing_of_berth():
-    modules = ", ".join(f"tests.faults.checker.{m}" for m in ("cluster", "promises", "streams"))
+    modules = ", ".join(
+        f"tests.faults.checker.{m}" for m in ("cluster", "gangs", "promises", "streams")
+    )
     script = f"import sys, {modules}; print([m for m in sys.modules if m.startswith('berth')])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
@@ -221,3 +223,45 @@ def test_a_seed_decides_the_faults_and_every_kind_has_a_turn():
 def test_as_many_faults_as_kinds_is_each_kind_once(kinds):
     rounds = plan.rounds(1, len(kinds), kinds)
     assert sorted(fault.kind for faults in rounds for fault in faults) == sorted(kinds)
+
+
+def cluster_with_a_gang(*nodes):
+    racked = [node(name, labels={gangs.RACK: name[0]}) for name in ("a1", "a2", "b1")]
+    cluster = Cluster(racked)
+    for index, at in enumerate(nodes):
+        member = pod(f"gang-0-of-2-{index}", "3", nodeSelector={"pool": "gangs"})
+        cluster.see(index, member, NOW)
+        metadata = member["metadata"] | {
+            "uid": str(index),
+            "annotations": {"berth.dev/decision": "d"},
+        }
+        cluster.see(index, {"metadata": metadata, "spec": member["spec"] | {"nodeName": at}}, NOW)
+    return cluster
+
+
+@pytest.mark.parametrize(
+    ("nodes", "refused", "breaches"),
+    [
+        (("a1", "a2"), (), []),
+        (("a1", "b1"), (), ["7: gang-0-of-2 is in more than one rack"]),
+        (("a1", None), (), ["7: gang-0-of-2 is left with 1 members bound"]),
+        (("a1", None), ("1",), []),
+        ((None, None), (), ["3: gang-0-of-2 fits in a rack, but is not bound"]),
+    ],
+)
+def test_a_gang_that_is_short_split_or_stranded(nodes, refused, breaches):
+    cluster = cluster_with_a_gang(*nodes)
+    found = gangs.no_gang_is_left_short(cluster, refused)
+    assert [*found, *promises.every_pod_that_fits_is_bound(cluster)] == breaches
+
+
+def test_a_gang_whose_decisions_are_in_two_messages_or_one_by_one():
+    streams, attempt = Streams(), {"name": "gang-0-of-2", "counted": 0}
+    placed = [{"gang": attempt, "pod": {"name": f"gang-0-of-2-{n}"}} for n in (0, 1)]
+    cluster = cluster_with_a_gang("a1", "a2")
+    streams.gang_placements = {"both": placed}
+    assert list(gangs.no_gang_is_decided_in_part(cluster, streams)) == []
+    streams.gang_placements = {"first": placed[:1], "second": placed[1:]}
+    assert len(list(gangs.no_gang_is_decided_in_part(cluster, streams))) == 2
+    streams.gang_placements, streams.logged = {}, {"d": Logged("0", "a1", NOW)}
+    assert "decided alone" in next(gangs.no_gang_is_decided_in_part(cluster, streams))

@@ -26,6 +26,9 @@ BODIES = {
     "/v1/fit": FIT,
     "/v1/drain": {"nodes": ["n1"], "selector": "a!=b", "config": CONFIG},
     "/v1/replay": {"config": CONFIG},
+    "/v1/backtest": {"config": CONFIG},
+    "/v1/plan/add": FIT | {"node_types": [{"content": node("type"), "where": "f"}]},
+    "/v1/plan/remove": {"selector": "a!=b", "survive": "node", "config": CONFIG},
 }
 # A stream has no end, and the other two need NATS.
 LEFT_OUT = ("/v1/events", "/v1/feeds", "/readyz")

@@ -3,7 +3,7 @@ kind: Node
 metadata:
   name: n1
   labels: {zone: a, odd: "null", number: "010"}
-  annotations: {node.koordinator.sh/raw-allocatable: '{"cpu": "4"}'}
+  annotations: {node.koordinator.sh/raw-allocatable: '{"cpu": "4"}', karpenter.sh/do-not-disrupt: "true"}
 spec: {unschedulable: true, taints: [{key: k, value: v, effect: NoSchedule}, {key: j, effect: NoExecute}]}
 status:
   allocatable: {cpu: 3500m, memory: 1000001, pods: 110, hugepages-2Mi: 1Gi, nvidia.com/gpu: 1024}
@@ -11,13 +11,16 @@ status:
   declaredFeatures: [VolumeBindMountOptions]
 ---
 kind: Pod
-metadata: {name: newer}
+metadata: {name: newer, annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}}
 spec:
   schedulingGroup: {podGroupName: trainers}
   hostNetwork: true
   hostUsers: false
   tolerations: [{key: sla, operator: Gt, value: "900"}]
-  volumes: [{name: weights, image: {reference: "weights:2"}}]
+  volumes:
+  - {name: weights, image: {reference: "weights:2"}}
+  - {name: scratch, emptyDir: {}}
+  - {name: logs, hostPath: {path: /var/log}}
   containers:
   - image: a
     restartPolicyRules: [{action: RestartAllContainers}]
@@ -444,3 +447,99 @@ apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata: {name: one-gpu}
 spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu}}]}}}
+---
+kind: Pod
+metadata:
+  name: in-a-volcano-gang
+  annotations:
+    scheduling.k8s.io/group-name: volcano
+    volcano.sh/task-spec: worker
+    berth.dev/topology-required: example.com/block
+    berth.dev/topology-preferred: example.com/rack
+spec: {containers: [{image: a}]}
+---
+kind: Pod
+metadata:
+  name: in-a-koordinator-gang
+  annotations:
+    gang.scheduling.koordinator.sh/name: koordinator
+    gang.scheduling.koordinator.sh/min-available: "2"
+    gang.scheduling.koordinator.sh/groups: '["default/other"]'
+spec: {containers: [{image: a}]}
+---
+apiVersion: scheduling.k8s.io/v1beta1
+kind: PodGroup
+metadata:
+  name: trainers
+  annotations: {berth.dev/topology-preferred: example.com/rack}
+  ownerReferences: [{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, name: js, controller: true}]
+spec:
+  schedulingPolicy: {gang: {minCount: 4}}
+  schedulingConstraints: {topology: [{key: example.com/block}]}
+  disruptionMode: {all: {}}
+  priority: 7
+  priorityClassName: training
+  preemptionPolicy: Never
+  parentCompositePodGroupName: everything
+---
+apiVersion: scheduling.x-k8s.io/v1alpha1
+kind: PodGroup
+metadata: {name: trainers}
+spec: {minMember: 2, minResources: {cpu: "3", memory: 1Gi}}
+---
+apiVersion: scheduling.volcano.sh/v1beta1
+kind: PodGroup
+metadata: {name: volcano}
+spec: {minMember: 3, minTaskMember: {worker: 2}, queue: research, networkTopology: {mode: hard}}
+status: {phase: Inqueue}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: Workload
+metadata:
+  name: job-train-1a2b3
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train}]
+spec:
+  queueName: research
+  active: false
+  podSets:
+  - name: main
+    count: 2
+    topologyRequest: {required: example.com/rack}
+    template: {spec: {containers: [{image: a, resources: {limits: {cpu: "1"}}}]}}
+status:
+  admission: {clusterQueue: gpus}
+  admissionChecks: [{name: provisioning, state: Pending, message: asked}]
+  conditions:
+  - {type: QuotaReserved, status: "False", reason: Pending, message: none, lastTransitionTime: 2026-01-01T00:00:00Z}
+  - {type: Evicted, status: "True", reason: Preempted}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: LocalQueue
+metadata: {name: research}
+spec: {clusterQueue: gpus}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: gpus}
+spec:
+  cohortName: everyone
+  resourceGroups:
+  - flavors: [{name: plain, resources: [{name: cpu, nominalQuota: 9}]}]
+  - flavors: [{name: a100, resources: [{name: nvidia.com/gpu, nominalQuota: 8}]}]
+status:
+  flavorsReservation: [{name: a100, resources: [{name: nvidia.com/gpu, total: 10, borrowed: 2}]}]
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ResourceFlavor
+metadata: {name: a100}
+spec: {nodeLabels: {gpu: a100}, tolerations: [{key: gpu, operator: Exists}]}
+---
+apiVersion: scheduling.k8s.io/v1beta1
+kind: PodGroup
+metadata: {name: no-minimum}
+spec: {schedulingPolicy: {basic: {}}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: Workload
+metadata: {name: done}
+status: {conditions: [{type: Admitted, status: "True"}, {type: Finished, status: "True"}]}

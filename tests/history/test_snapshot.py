@@ -11,6 +11,7 @@ from berth.events.types import Changed
 from berth.files.documents import parse_documents
 from berth.kinds.registry import KINDS, as_manifest
 from berth.manifests import read_manifests
+from berth.model.gang import GROUP_KINDS
 from berth.model.pod import Pod
 from berth.questions.snapshot import snapshot
 from tests.builders import NOW, decide, engine_with, node, pod, read
@@ -28,9 +29,17 @@ def test_the_examples_cover_every_kind_and_every_field():
     assert {item.kind for item in EVERY_KIND} == set(KINDS)
     known, used = set(), set()
     for item in EVERY_KIND:
-        known |= {(item.kind, field) for field in item.__struct_fields__}
-        used |= {(item.kind, field) for field in msgspec.to_builtins(item)}
-    assert known - used == {("Node", "unreadable"), ("Pod", "unreadable"), ("ConfigMap", "fault")}
+        # The three kinds of group share their fields, and each format has only some.
+        kind = "Group" if item.kind in GROUP_KINDS else item.kind
+        known |= {(kind, field) for field in item.__struct_fields__}
+        used |= {(kind, field) for field in msgspec.to_builtins(item)}
+    faults = {
+        ("Node", "unreadable"),
+        ("Pod", "unreadable"),
+        ("ConfigMap", "fault"),
+        ("Group", "fault"),
+    }
+    assert known - used == faults
 
 
 def test_every_kind_comes_back_the_same_and_nothing_is_added():

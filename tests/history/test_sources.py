@@ -34,7 +34,7 @@ def test_a_decision_rests_on_its_as_of_though_facts_and_a_checkpoint_overtook_it
     assert (unaware.node, aware.node) == (None, "large")
     for decision in (before_checkpoint, unaware, aware):
         engine = engine_of(source().state_before(decision.id).ledger)
-        assert recompute(engine, source().find_decision(decision.id)) == decision
+        assert recompute(engine, [source().find_decision(decision.id)]) == [decision]
 
 
 def test_a_pods_latest_decision_is_the_last_logged_though_the_clock_went_back(database_url, source):

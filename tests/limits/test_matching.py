@@ -106,6 +106,7 @@ def test_catching_up_with_placed_terms_agrees_with_adding_them_up_anew(
     monkeypatch.setattr(placed_terms, "_TERMS_PER_POD", 0.01)
     caught_up = story(seed)
     monkeypatch.setattr(placed_terms, "_SHAPES_MAX", 0)
+    monkeypatch.setattr(placed_terms, "_SPARSE_ROWS_MAX", 0)
     assert story(seed) == caught_up
 
 

@@ -53,6 +53,7 @@ ANSWER_NO = (
     r"^berth (drain highmem-c1|vm examples/|replay --config|simulate examples/cluster)",
     r"\| berth simulate - ",
     r"^(kubectl )?berth pending",
+    r"^berth plan add",
 )
 
 # They follow events for ever, and are stopped at the first.
@@ -62,4 +63,8 @@ FOLLOWERS = (r"^berth watch", r"^curl -N ")
 SERVICES = (r"^berth run ",)
 
 # Their output follows the demo's workload, so figures and generated names in it may differ.
-LIVE = (r"^(kubectl )?berth (why|pending|fit|drain|strategy show) ",)
+LIVE = (
+    r"^(kubectl )?berth (why|pending|fit|drain|plan|strategy show) ",
+    r"^berth capacity",
+    r"^berth history -n tutorial ",
+)

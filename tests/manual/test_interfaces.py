@@ -41,7 +41,7 @@ _PARTLY_PUBLIC = {
     plugins.Nodes: ("__len__", "column", "allocatable", "requested"),
     plugins.Pod: ("name", "namespace", "uid", "labels", "priority", "requests"),
 }
-# The tables and views of docs/history.md, each with its columns that are not public.
+# The tables and views of docs/records.md, each with its columns that are not public.
 _SQL = {
     "decisions": (),
     "binds": ("ordinal", "era"),
@@ -53,6 +53,7 @@ _SQL = {
     "waits": (),
     "disruptions": (),
     "preemptions": (),
+    "gang_attempts": (),
     "pod_versions": ("log", "sequence", "step"),
     "pods": (),
     "node_versions": ("log", "sequence", "era"),

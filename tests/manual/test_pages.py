@@ -80,11 +80,11 @@ def test_the_readme_leads_to_every_page():
 
 # The page that lists a part of the pinned interfaces, and the name that it must have for a line.
 LISTS = {
-    "commands": ("interfaces.md", r"command: berth (?!run )(?:\w+ )?(\w+)$"),
+    "commands": ("commands.md", r"command: berth (?!run )(?:\w+ )?(\w+)$"),
     "routes": ("api.md", r"route: \w+ (/\S+)$"),
     "the feed's types": ("feed.md", r"feed: type (\S+)$"),
-    "the client": ("history.md", r"python: berth\.client\.(?:Client\.)?([A-Za-z]\w*)$"),
-    "SQL": ("history.md", r"sql: \w+\.(\w+)"),
+    "the client": ("records.md", r"python: berth\.client\.(?:Client\.)?([A-Za-z]\w*)$"),
+    "SQL": ("records.md", r"sql: \w+\.(\w+)"),
     "metrics": ("telemetry.md", r"metric: (\w+)"),
 }
 

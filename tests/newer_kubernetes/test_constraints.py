@@ -24,7 +24,7 @@ from tests.volumes.storage_builders import (
 )
 
 INPUTS = Path(__file__).with_name("inputs")
-IN_A_GROUP = (None, {"Berth cannot evaluate spec.schedulingGroup": 1})
+IN_A_GROUP = (None, {"Insufficient cpu": 1})
 # For each pending pod, its node and the other nodes' reasons.
 EXPECTED = {
     "declared-features": [("new", {"node(s) didn't match Pod's required features": 1})],

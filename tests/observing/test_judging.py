@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from berth.config import load_config
 from berth.events.types import LOG_START, Changed, Listing
+from berth.scheduling.scheduler import Scheduler
 from berth_scheduling_core.leader import DecisionIds
-from berth_scheduling_core.scheduler import Scheduler
 from tests.builders import engine_with, node, pod, read
 
 CLUSTER = [
@@ -24,8 +24,8 @@ def witnessed(node_name, *, config=None, before=(), scheduler="other", **spec):
     for event in before:
         core.fold(event, 0)
     landed = Changed(replace(read(waiting), node=node_name))
-    decided = core.witness(landed, LOG_START, 0)
-    assert core.witness(landed, LOG_START, 0) is None, "a new leader would judge it again"
+    decided = core.judge_placement(landed, LOG_START, 0)
+    assert core.judge_placement(landed, LOG_START, 0) is None, "a new leader would judge it again"
     assert not core.engine.ledger.open
     return decided and decided.decision
 

@@ -1,6 +1,6 @@
-"""0.1.0's own client, command and RBAC roles.
+"""0.1.0's own client, command, services and RBAC roles.
 
-clients/0.1.0.tar.xz is `git archive` of that release's shared, services/berth_cli and
+clients/0.1.0.tar.xz is `git archive` of that release's shared, services, migrations and
 deploy/rbac.yaml. It is kept because a checkout need not have the history.
 """
 
@@ -21,9 +21,12 @@ results = (CliRunner().invoke(main, each, catch_exceptions=False) for each in js
 print(json.dumps([(each.exit_code, each.stdout, each.stderr) for each in results]))
 """
 _CHECK_ORIGIN = """
-import os, berth.errors, berth_cli
-assert all(each.__file__.startswith(os.getcwd()) for each in (berth.errors, berth_cli))
+import os, berth.errors, berth_cli, berth_migrations
+for each in (berth.errors, berth_cli, berth_migrations):
+    assert each.__file__.startswith(tuple(os.environ["PYTHONPATH"].split(os.pathsep)))
 """
+_RUN_BERTH = "from berth_cli.main import main; main()"
+_METADATA = "Metadata-Version: 2.1\nName: kube-berth\nVersion: 0.1.0\n"
 
 
 class OldPrograms:
@@ -33,14 +36,24 @@ class OldPrograms:
         with tarfile.open(ARCHIVE) as archive:
             archive.extraction_filter = lambda member, _: member
             archive.extractall(folder)
+        # A service asks the installed package for its version.
+        installed = folder / "shared" / "kube_berth-0.1.0.dist-info"
+        installed.mkdir()
+        (installed / "METADATA").write_text(_METADATA)
+        sources = ("shared", "services", "migrations")
+        self._path = os.pathsep.join(str(self.folder / each) for each in sources)
+
+    @property
+    def berth(self):
+        """The start of a command line, as `Service` takes it."""
+        return ["env", f"PYTHONPATH={self._path}", sys.executable, "-c", _CHECK_ORIGIN + _RUN_BERTH]
 
     def python(self, script, given):
         """Runs a script that reads JSON and prints JSON, with 0.1.0 in place of this version."""
-        path = os.pathsep.join(str(self.folder / each) for each in ("shared", "services"))
         done = subprocess.run(
             [sys.executable, "-c", _CHECK_ORIGIN + script],
             input=json.dumps(given),
-            env=os.environ | {"PYTHONPATH": path},
+            env=os.environ | {"PYTHONPATH": self._path},
             cwd=self.folder,
             capture_output=True,
             text=True,

@@ -28,15 +28,23 @@ class Release:
         self.dump = folder / "berth.dump"
         self.export = folder / "history.berth"
         self.decisions_file = folder / "decisions.json"
+        self.waits_file = folder / "waits.json"
 
     @classmethod
     def all(cls):
-        return [cls(folder) for folder in sorted(FOLDER.glob("[0-9]*"))]
+        """The oldest first."""
+        folders = sorted(FOLDER.glob("[0-9]*"), key=lambda folder: _numbers(folder.name))
+        return [cls(folder) for folder in folders]
 
     @property
     def decisions(self):
         """What `berth history` printed."""
         return json.loads(self.decisions_file.read_text())
+
+    @property
+    def waits(self):
+        """What `berth history --waits` printed. 0.1.0 has no such file."""
+        return json.loads(self.waits_file.read_text())
 
     def pack_data_dir(self, data_dir):
         """Of a `berth up` that has stopped. Postgres then needs none of its 16 MB of WAL."""
@@ -67,10 +75,14 @@ def database_url_of(data_dir):
     return f"postgresql://berth:{PASSWORD}@127.0.0.1:{port}/berth"
 
 
-def history(server):
-    result = berth("history", "-o", "json", "--server", server)
+def history(server, *flags):
+    result = berth("history", *flags, "-o", "json", "--server", server)
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def _numbers(version):
+    return tuple(map(int, version.split(".")))
 
 
 def _without_owner(member):

@@ -77,9 +77,10 @@ class Webhook:
         """The API server answers 500, `failed calling webhook`, at once."""
         return self._register(namespace, writes, self._closed.getsockname()[1])
 
-    def deny(self, namespace, *writes, message="not allowed here", code=403):
-        status = {"code": code, "message": message}
-        return self._register(namespace, writes, answer={"allowed": False, "status": status})
+    def deny(self, namespace, *writes, message="not allowed here", code=403, only=None):
+        """`only` is the name of the one object to deny."""
+        answer = {"allowed": False, "status": {"code": code, "message": message}}
+        return self._register(namespace, writes, answer=answer, only=only)
 
     def slow(self, namespace, *writes, delay_s=None, timeout_s=30):
         """Allows each write after `delay_s`, or else when lifted.
@@ -88,13 +89,19 @@ class Webhook:
         """
         return self._register(namespace, writes, delay_s=delay_s, timeout_s=timeout_s)
 
-    def _register(self, namespace, writes, port=None, answer=None, delay_s=0, timeout_s=30):
+    def _register(
+        self, namespace, writes, port=None, answer=None, delay_s=0, timeout_s=30, only=None
+    ):
         name, own_port = f"rig-{uuid.uuid4().hex[:8]}", self._server.server_port
         self._lifted[name] = threading.Event()
         self._behaviours[name] = (delay_s, answer or {"allowed": True})
         hooks = [
             self._hook(f"{namespace}.rig.test", port or own_port, name, writes)
             | {"timeoutSeconds": timeout_s}
+            | {
+                "matchConditions": [{"name": "only", "expression": f"request.name == '{only}'"}]
+                * bool(only)
+            }
             | {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}},
             self._hook("rig.probe.test", own_port, "probe", [_PROBE])
             | {"objectSelector": {"matchLabels": {"probe": name}}},

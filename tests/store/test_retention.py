@@ -134,7 +134,7 @@ def test_what_remains_replays_explains_and_exports(database_url, source, tmp_pat
         assert findings(history) == ([], 2, 0)
         for each in recent:
             engine = engine_of(history.state_before(each.id).ledger)
-            assert recompute(engine, history.find_decision(each.id)) == each
+            assert recompute(engine, [history.find_decision(each.id)]) == [each]
     with pytest.raises(InputError, match=r"outside the history.*older has expired"):
         list(snapshot(source, ended - timedelta(seconds=1)))
     with pytest.raises(InputError, match="or it has expired"):

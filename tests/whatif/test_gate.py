@@ -141,7 +141,7 @@ UNKNOWN = {
     "only a count": manifest("postgresql.cnpg.io/v1", "Cluster", "x", {"instances": 3}),
     "a count deep down": manifest("elastic.co/v1", "Elasticsearch", "x", {"sets": [{"count": 9}]}),
     "a chart": manifest("helm.toolkit.fluxcd.io/v2", "HelmRelease", "x", {}),
-    "a gang": workload(name="x", schedulingGroup={"podGroupName": "g"}),
+    "a gang of 1.35": workload(name="x", workloadRef={"name": "w", "podGroup": "g"}),
     "a template elsewhere": manifest(
         "argoproj.io/v1alpha1", "Rollout", "x", {"workloadRef": {"name": "absent"}}
     ),

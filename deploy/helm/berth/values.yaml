@@ -33,7 +33,7 @@ replicas: 2
 schedulerName: default-scheduler
 
 # From here to `services`, a value can also be set for one component: under services.NAME, nats,
-# postgres, topologyScanner or strategyAgent. docs/operations.md says which applies where.
+# postgres, topologyScanner or strategyAgent. docs/chart.md says which applies where.
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
@@ -83,6 +83,7 @@ kubernetesVersion: ""
 
 retention: 30d  # Or forever.
 tscLabels: auto  # Or write, or observe.
+volcanoStatus: false  # Have the binder write the status of Volcano's PodGroups.
 
 usage:
   # kubelet needs serving certificates that the cluster's authority signed.
@@ -126,7 +127,7 @@ serviceMonitor:
   # With api.tlsSecret. By default its ca.crt is trusted, for the name berth-api.NAMESPACE.svc.
   tlsConfig: {}
 
-# A Secret of yours, in place of the generated one. Its keys are listed in docs/operations.md.
+# A Secret of yours, in place of the generated one. Its keys are listed in docs/chart.md.
 # Needed wherever the chart is only rendered (Argo CD), or each rendering makes new passwords.
 existingSecret: ""
 

@@ -71,7 +71,7 @@ _PRIORITY = """coalesce((
     SELECT (value ->> 'priority')::integer FROM pod_stints p JOIN shapes ON hash = p.shape
     WHERE p.name = {name} AND p.uid = {uid} LIMIT 1), 0)"""
 # The second half infers as berth/history/disruptions.py does, but goes by time alone.
-_PREEMPTIONS = f"""
+PREEMPTIONS = f"""
 CREATE VIEW preemptions AS
 WITH nominations AS (
     SELECT namespace, name, uid, nominated, min(time) AS time,
@@ -123,7 +123,7 @@ def upgrade() -> None:
     op.execute(_PARTITIONS)
     for name, where in _MARKED.items():
         op.create_index(f"pod_stints_{name}", "pod_stints", ["log"], postgresql_where=where)
-    for view in (_WAITS, _DISRUPTIONS, _PREEMPTIONS):
+    for view in (_WAITS, _DISRUPTIONS, PREEMPTIONS):
         op.execute(view)
 
 

@@ -2,7 +2,7 @@
 
 import { access } from "./access.js";
 import { href } from "./address.js";
-import { outcomeOf, podAddress, podLink } from "./decision-rows.js";
+import { domainText, outcomeOf, podAddress, podLink } from "./decision-rows.js";
 import { el, facts, section, state } from "./dom.js";
 import { count, dayAndTime, duration, iso, moment, number, podName } from "./format.js";
 import { hasToken } from "./token.js";
@@ -20,6 +20,9 @@ const linkToJson = (id) =>
     ? id
     : el("a", { href: `v1/decisions/${id}/explain`, title: "The explanation as JSON" }, id);
 
+const gangLink = ({ pod, gang }) =>
+  el("a", { href: href(`pods/${pod.namespace}/podgroup/${gang.name}`) }, gang.name);
+
 function record(decision, title) {
   const { id, time, node, nominated, victims = [], notes = [], feasible, evaluated } = decision;
   return section(
@@ -27,6 +30,8 @@ function record(decision, title) {
     facts([
       ["Time", `${dayAndTime(time)} UTC`],
       ["Profile", decision.profile],
+      ["Gang", decision.gang && gangLink(decision)],
+      ["Domain", domainText(decision.gang?.domain) || null],
       ["Scheduler", decision.observation?.scheduler],
       ["Fits", `${number(feasible)} of ${count(evaluated, "node")}`],
       ["Node", onMap(node, time)],

@@ -78,24 +78,65 @@ function decisionRow(decision) {
   return row({ ...decision, kind: outcomeOf(decision), address, text, tag });
 }
 
+/** The same for each member's event of one attempt, or of one cause for which a gang waits. */
+export function gangKey({ type, data }) {
+  if (data.gang) return data.gang.id;
+  const code = type === "waiting" && data.diagnosis?.code;
+  return code && code.startsWith("gang-") ? [data.pod.namespace, data.diagnosis.about, code].join() : null;
+}
+
+/** A filter by pod or node asks for single members. */
+export const showsGangs = (filters) => !filters.pod && !filters.node;
+
+/** Adds a member's event to the event that stands for its gang, if they belong together. */
+export function joinGang(whole, event) {
+  if (!whole?.members || gangKey(whole) !== gangKey(event)) return false;
+  whole.members.push(event.data);
+  return true;
+}
+
+export const asGang = (event) => (gangKey(event) ? { ...event, members: [event.data] } : event);
+
+const gangName = (namespace, name) => ({ namespace, name: `podgroup/${name}` });
+
+export const domainText = (domain = {}) =>
+  Object.entries(domain)
+    .map(([label, value]) => `${label}=${value}`)
+    .join(", ");
+
+function gangRow(decision) {
+  const { name, code, fit, domain } = decision.gang;
+  const where = domainText(domain) && ` in ${domainText(domain)}`;
+  const placed = `${count(fit, "member")} placed together${where}`;
+  return row({
+    time: decision.time,
+    kind: code ? (code === "preempting" ? code : decision.outcome) : "scheduled",
+    pod: gangName(decision.pod.namespace, name),
+    address: href(`decisions/${decision.id}`),
+    text: code ? decision.message : placed,
+    tag: el("span.tag", {}, "gang"),
+  });
+}
+
 /** It leads to the pod as it was then, while it still waited. */
-function waitRow(type, wait) {
+function waitRow(type, wait, isGang) {
   const { time, pod, since, until, ended, diagnosis, message, scheduler } = wait;
   const cause = diagnosis ? `${diagnosis.code}: ${diagnosis.text}` : message;
   const text = ended
     ? [`${sentence(`${ended} after ${duration(since, until ?? time)}`)} `, cause && `It was ${cause}`]
     : [cause || "Not yet diagnosed", el("span.tag", {}, scheduler)];
   const address = podAddress(pod, { at: !ended && time });
-  return row({ ...wait, kind: type, address, text });
+  const named = isGang ? gangName(pod.namespace, diagnosis.about) : pod;
+  return row({ ...wait, pod: named, kind: type, address, text });
 }
 
 /** A successful bind is only a word in its decision's row. */
 export const hasRow = ({ type }) => type !== "bound";
 
 /** For an event of the feed: a decision, what came of one, or a change in a pod's wait. */
-export function eventRow({ type, data }) {
-  if (data.outcome) return decisionRow(data);
-  if (data.since) return waitRow(type, data);
+export function eventRow({ type, data, members }) {
+  if (data.outcome) return members ? gangRow(data) : decisionRow(data);
+  if (data.since) return waitRow(type, data, Boolean(members));
   if (data.preemptor) {
     const text = ["Evicted to make room for ", mention(data.preemptor)];
     return row({ ...data, kind: type, text });
@@ -108,8 +149,11 @@ export function noteBind(binds, { data }) {
   if (data.bind && binds.get(data.decision) !== "rejected") binds.set(data.decision, data.bind);
 }
 
-export function showBind(eventRowElement, { type, data }, binds) {
-  const bind = type === "scheduled" ? (binds.get(data.id) ?? "pending") : "";
+/** A gang shows the worst of its members' results. */
+export function showBind(eventRowElement, { data, members = [data] }, binds) {
+  const placed = members.filter((each) => each.outcome === "scheduled");
+  const results = new Set(placed.map(({ id }) => binds.get(id) ?? "pending"));
+  const bind = ["rejected", "failed", "pending", "bound"].find((each) => results.has(each)) ?? "";
   const cell = eventRowElement.querySelector("[data-bind]");
   if (cell.dataset.bind !== bind) cell.textContent = cell.dataset.bind = bind;
   return eventRowElement;

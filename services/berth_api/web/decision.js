@@ -26,7 +26,7 @@ function suggestions({ answer, advice, suggestion, alternatives }) {
   );
 }
 
-function causes({ groups, evaluated }) {
+function causes({ groups, evaluated, gang }) {
   const row = (group) => [
     el("span.number", {}, count(group.count, "node")),
     el("div.track", {}, el("div", { style: { width: percent(group.count / evaluated) } })),
@@ -40,7 +40,7 @@ function causes({ groups, evaluated }) {
   return (
     groups.length > 0 &&
     section(
-      "Nodes ruled out, by cause",
+      `Nodes ruled out${gang?.next_member ? ` for ${gang.next_member}` : ""}, by cause`,
       el("div.causes", {}, groups.slice(0, GROUPS_MAX).map(row)),
       more > 0 &&
         el("p.quiet", {}, `The list of nodes below has ${count(more, "smaller group")} too.`),
@@ -103,6 +103,7 @@ function findings(answer, nodeLink) {
       answer.answer,
       commands(answer.advice),
     ),
+    answer.gang && el("p.gang", {}, answer.gang.summary),
     answer.notes.map((note) => el("p.quiet", {}, note)),
     suggestions(answer),
     scores(comparison ? [comparison.winner, ...comparison.others] : recordedBest, decision?.node),

@@ -2,7 +2,7 @@
 
 import { href, remember } from "./address.js";
 import { get } from "./api.js";
-import { decisionTable, eventRow, hasRow, noteBind, showBind } from "./decision-rows.js";
+import { asGang, decisionTable, eventRow, hasRow, joinGang, noteBind, showBind, showsGangs } from "./decision-rows.js";
 import { el, fill, notice } from "./dom.js";
 import { anySet, filterForm, pick } from "./filters.js";
 import { exactTime } from "./format.js";
@@ -30,10 +30,15 @@ function pager(filters, cursor, next) {
   );
 }
 
-function rowsOf(events) {
+function rowsOf(events, filters) {
   const binds = new Map();
   for (const event of events.toReversed()) noteBind(binds, event);
-  return events.filter(hasRow).map((event) => showBind(eventRow(event), event, binds));
+  const shown = [];
+  for (const event of events.filter(hasRow)) {
+    if (!showsGangs(filters)) shown.push(event);
+    else if (!joinGang(shown.at(-1), event)) shown.push(asGang(event));
+  }
+  return shown.map((event) => showBind(eventRow(event), event, binds));
 }
 
 export function historyView({ query, signal }) {
@@ -54,7 +59,7 @@ export function historyView({ query, signal }) {
       // The address changes a moment before this view is told to stop.
       if (location.hash === opened) remember(filters);
       if (!page.items.length) return fill(target, notice(none));
-      const rows = decisionTable("Stored decisions", rowsOf(page.items));
+      const rows = decisionTable("Stored decisions", rowsOf(page.items, filters));
       fill(target, rows, pager(filters, query.cursor, page.next));
     },
   });

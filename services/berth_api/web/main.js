@@ -2,6 +2,7 @@
 
 import { access, learnAccess, namespaceForm } from "./access.js";
 import { here, remember } from "./address.js";
+import { capacityView } from "./capacity.js";
 import { decisionView, podView } from "./decision.js";
 import { el, fill, problem } from "./dom.js";
 import { feedView } from "./feed.js";
@@ -21,6 +22,7 @@ const VIEWS = new Map([
   ["history", { title: "History", view: historyView, byNamespace: true }],
   ["pending", { title: "Pending", view: pendingView, byNamespace: true }],
   ["nodes", { title: "Nodes", view: nodesView, clusterWide: true }],
+  ["capacity", { title: "Capacity", view: capacityView, clusterWide: true }],
   ["decisions", { title: "Decision", view: decisionView }],
   ["pods", { title: "Pod", view: podView }],
 ]);

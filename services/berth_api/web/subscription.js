@@ -1,7 +1,7 @@
 // The newest events, however fast they come and however long the page stays open.
 
 import { ApiError, follow, get } from "./api.js";
-import { hasRow, noteBind } from "./decision-rows.js";
+import { asGang, hasRow, joinGang, noteBind, showsGangs } from "./decision-rows.js";
 
 export const ROWS_MAX = 200;
 const BINDS_MAX = 2000;
@@ -28,6 +28,7 @@ export class Subscription {
   #filters;
   #connection = new AbortController();
   #hasBegun = false;
+  #newest = null;
 
   constructor(filters, signal) {
     this.#filters = filters;
@@ -58,7 +59,7 @@ export class Subscription {
 
   #restart(newestFirst) {
     const known = this.events;
-    this.events = new Map();
+    [this.events, this.#newest] = [new Map(), null];
     for (const event of newestFirst.toReversed())
       this.#add(event, this.#hasBegun && !known.has(event.id));
     this.#hasBegun = true;
@@ -67,7 +68,10 @@ export class Subscription {
   #add(event, isNew) {
     if (isNew && event.data.outcome) this.decided += 1;
     noteBind(this.binds, event);
-    if (hasRow(event)) this.events.set(event.id, event);
+    if (hasRow(event) && !joinGang(this.#newest, event)) {
+      this.#newest = showsGangs(this.#filters) ? asGang(event) : event;
+      this.events.set(event.id, this.#newest);
+    }
     trim(this.binds, BINDS_MAX);
     trim(this.events, ROWS_MAX);
   }

@@ -4,19 +4,13 @@ from datetime import datetime
 from typing import Any
 
 import click
-import msgspec
 
-from berth.errors import InputError
-from berth.files.documents import Document
-from berth.files.sources import read_documents
 from berth.model.config import Config
-from berth.questions.requests import FileObject, FitQuestion, FitRequest
+from berth.questions.requests import FitQuestion, FitRequest
 from berth_cli.options import EXIT_NO, option
 from berth_cli.output.text import print_json
 from berth_cli.output.what_if import print_fit
-from berth_cli.sources import ask, what_if_options
-
-_PRIVATE = ("Secret", "ConfigMap")
+from berth_cli.sources import ask, to_send, what_if_options
 
 
 @click.command()
@@ -42,19 +36,8 @@ def fit(
     berth fit web.yaml
     helm template ./chart | berth fit --upgrade -n shop -
     """
-    documents = [_to_send(document) for document in read_documents(files)]
-    request = FitRequest(documents, config, namespace, upgrade)
+    request = FitRequest(to_send(files), config, namespace, upgrade)
     found = ask(FitQuestion(request, at), **source)
     (print_json if output == "json" else print_fit)(found)
     if not found.fits:
         click.get_current_context().exit(EXIT_NO)
-
-
-def _to_send(document: Document) -> FileObject:
-    """Of a Secret or a ConfigMap only the kind is sent, for the note that it was skipped."""
-    content = {"kind": document.kind} if document.kind in _PRIVATE else document.content
-    try:
-        msgspec.json.encode(content)
-    except UnicodeEncodeError:
-        raise InputError(f"{document.where}: it holds text that is not valid Unicode") from None
-    return FileObject(content, document.where.encode(errors="replace").decode())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import click
@@ -10,7 +10,7 @@ import click
 from berth.client import BerthError, Client
 from berth_cli.options import option, output_option, server_option
 from berth_cli.options.queries import filter_options
-from berth_cli.output.decisions import print_decisions, print_waits
+from berth_cli.output.decisions import attempts_of, print_decisions, print_waits
 from berth_cli.remote import client_for, tell_hints
 
 _TABLE_ROWS = 50
@@ -47,7 +47,11 @@ def history(
         count = print_waits(islice(found, shown_max), output)
     else:
         found = client.decisions(**filters)
-        count = print_decisions(islice(found, shown_max), output)
+        by_gang = output == "table" and not (filters["pod"] or filters["node"])
+        # The limit counts rows, so that it never cuts a gang in two.
+        found = attempts_of(found) if by_gang else ([each] for each in found)
+        some = chain.from_iterable(islice(found, shown_max))
+        count = print_decisions(some, output, by_gang=by_gang)
     if count == 0:
         click.echo(f"No {'waits' if waits else 'decisions'} match.", err=True)
         tell_hints(server, **filters)

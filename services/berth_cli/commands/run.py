@@ -178,6 +178,7 @@ def scheduling_core(**flags: Any) -> None:
 @kubeconfig_option
 @config_option
 @observe_option
+@option("--volcano-status", is_flag=True, help="Write the status of Volcano's PodGroups.")
 @listen_options(8423)
 def binder(**flags: Any) -> None:
     """Write the decisions to Kubernetes."""

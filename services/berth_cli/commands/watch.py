@@ -38,4 +38,4 @@ def watch(server: str, output: str, binds: bool | None, waits: bool | None, **fi
     events = client_for(server).subscribe(waits=waits, **filters)
     if not (output == "table" if binds is None else binds):
         events = (event for event in events if not isinstance(event.data, BindResult | Preemption))
-    print_events(events, output)
+    print_events(events, output, by_gang=not (filters["pod"] or filters["node"]))

@@ -14,6 +14,8 @@ from berth.kube.watch import list_once
 from berth_cli.doctor.finding import Finding, ok, problem
 
 _COMPONENT = "app.kubernetes.io/component"
+# Each takes a connection, and a busy API server may not finish seventy TLS handshakes in time.
+_REVIEWS_AT_ONCE = 4
 
 
 def _to_watch(kinds: list[AnyKind]) -> list[Permission]:
@@ -53,12 +55,18 @@ PERMISSIONS = {
 
 
 async def check_rbac(kube: KubeClient, *, observe: bool) -> AsyncIterator[Finding]:
+    turns = asyncio.Semaphore(_REVIEWS_AT_ONCE)
+
+    async def review(right: Permission, user: str | None) -> bool:
+        async with turns:
+            return await is_allowed(kube, right, user)
+
     accounts = await _chart_accounts(kube) or [
         (service, None) for service in PERMISSIONS if not (observe and service == "binder")
     ]
     for service, user in accounts:
         needs = PERMISSIONS[service]
-        verdicts = await asyncio.gather(*(is_allowed(kube, right, user) for right in needs))
+        verdicts = await asyncio.gather(*(review(right, user) for right in needs))
         who = f"{service}, as {user or 'you'},"
         if missing := [str(right) for right, held in zip(needs, verdicts, strict=True) if not held]:
             fix = (

@@ -168,5 +168,9 @@ def _show_decisions(api_url: str, since: datetime, stopping: Event) -> None:
         while not stopping.is_set():
             events = takewhile(lambda _: not stopping.is_set(), client.subscribe(since=since))
             with suppress(UnavailableError):
-                print_events((each for each in events if isinstance(each.data, Decision)), "table")
+                print_events(
+                    (each for each in events if isinstance(each.data, Decision)),
+                    "table",
+                    by_gang=True,
+                )
             stopping.wait(_RETRY_S)

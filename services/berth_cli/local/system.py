@@ -135,8 +135,8 @@ class System:
     def _write_env(self) -> None:
         variables = {"BERTH_SERVER": self.api_url, **self._postgres.client_environment()}
         tools = [programs.find(name) for name in ("psql", "pg_dump", "pg_restore")]
-        if (berth := Path(sys.executable).with_name("berth")).exists():
-            tools.append(berth)
+        own = (Path(sys.executable).with_name(name) for name in ("berth", "kubectl-berth"))
+        tools += [each for each in own if each.exists()]
         if self.options.demo:
             variables["KUBECONFIG"] = str(self.data.kubeconfig)
             tools.append(programs.find("kubectl"))

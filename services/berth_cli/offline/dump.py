@@ -25,6 +25,7 @@ _OFTEN_NONE = (
     *("CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"),
     *("NodeResourceTopology", "NodeMetric", "KubeVirt", "DeviceTaintRule", "ResourceClaimTemplate"),
     *("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "HorizontalPodAutoscaler"),
+    *("KueueWorkload", "LocalQueue", "ClusterQueue", "ResourceFlavor"),
 )
 
 

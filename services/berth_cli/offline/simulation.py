@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -59,12 +60,8 @@ class Simulation:
         self, *, each: bool, top: int | None, ask: Ask | None, volumes_assumed: Collection[str] = ()
     ) -> Iterator[Decision]:
         """With `each`, a placed pod takes no room from those after it. `ask` calls an extender."""
-        now = self.now
-        for number, pod in enumerate(self.pending, 1):
-            profile = pod.scheduler if pod.scheduler in self._profiles else self._profiles[0]
-            asking = partial(ask, self._engine.ledger, pod) if ask else None
-            attempt = self._engine.decide(pod, f"simulated-{number}", now, profile, top, asking)
-            decision = attempt.decision
+        for decision in self._decisions(top, ask):
+            pod, profile = self._engine.ledger.pods[decision.pod.uid], decision.profile
             self.placed_count += decision.node is not None
             self.notes.update(dict.fromkeys(decision.notes))
             if decision.victims:
@@ -78,3 +75,20 @@ class Simulation:
                 self.assumed[pod.uid] = f"assuming that {', and that '.join(assumed)}"
                 decision = replace(decision, notes=(*decision.notes, self.assumed[pod.uid]))
             yield decision
+
+    def _decisions(self, top: int | None, ask: Ask | None) -> Iterator[Decision]:
+        """A gang is decided when its first member's turn comes."""
+        engine, ids, decided = self._engine, (f"simulated-{n}" for n in count(1)), set[str]()
+        tried_gangs = set[str]()
+        for pod in self.pending:
+            profile = pod.scheduler if pod.scheduler in self._profiles else self._profiles[0]
+            asking = partial(ask, engine.ledger, pod) if ask else None
+            gang = None if pod.uid in decided else engine.unmet_gang(pod, profile)
+            if gang and gang.key not in tried_gangs:
+                tried_gangs.add(gang.key)
+                next_id = partial(next, ids)
+                made, _ = engine.decide_gang(gang, next_id, self.now, profile, top, asking)
+                decided.update(each.pod.uid for each in made)
+                yield from made
+            if pod.uid not in decided:
+                yield engine.decide(pod, next(ids), self.now, profile, top, asking).decision

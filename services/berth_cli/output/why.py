@@ -30,6 +30,8 @@ def print_explanation(found: Explanation, *, wide: bool = False) -> None:
     if found.workload:
         print_answer(found.workload.summary)
     print_answer(found.answer)
+    if found.gang:
+        print_answer(found.gang.summary)
     if found.advice and found.advice.commands:
         # Never cut or wrapped, so that they can be pasted.
         click.echo("".join(f"\n  {printable(command)}" for command in found.advice.commands))
@@ -55,8 +57,11 @@ def print_explanation(found: Explanation, *, wide: bool = False) -> None:
         print_section(f"Reported of {node}", ([line.detail] for line in lines))
     ruled_out = f"{found.evaluated - found.feasible:,} of {counted(found.evaluated, 'node')}"
     when = f"as of {clock(found.as_of)}{' (the latest state)' * found.current}"
+    whose = f" for {found.gang.next_member}" if found.gang and found.gang.next_member else ""
     print_section(
-        f"Ruled out: {ruled_out}, {when}", _causes(found, wide or not found.nearest), right=[0]
+        f"Ruled out{whose}: {ruled_out}, {when}",
+        _causes(found, wide or not found.nearest),
+        right=[0],
     )
     if not found.refusal:
         rows = (row for each in found.nearest[: None if wide else 1] for row in _failure_rows(each))
@@ -114,10 +119,10 @@ def _attempt(decision: Decision) -> tuple[str, str]:
         devices = [each.device for choice in decision.devices for each in choice.allocation.devices]
         place = f"{decision.node}, with {listed(devices, 8)}" if devices else decision.node
         return "decided", f"{place}; {decision.feasible:,} of {decision.evaluated:,} fit"
-    if decision.outcome != "unschedulable" or not decision.reasons:
-        return decision.outcome, decision.message
     if decision.victims:
         return "preempts", f"{listed(decision.victims)} on {decision.nominated}"
+    if decision.outcome != "unschedulable" or not decision.reasons or decision.gang:
+        return decision.outcome, decision.message
     # Kubernetes' message puts a count before every reason but one about the whole pod.
     [(first, count), *others] = decision.reasons.items()
     if not others and f"{count} {first}" not in decision.message:

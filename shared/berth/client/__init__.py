@@ -11,7 +11,7 @@ The names in `__all__` are public. The modules of this package are internal.
 from berth.client.client import Client
 from berth.client.types import BindResult, Event, Feed, Preemption, StoredDecision
 from berth.errors import BerthError, InputError, UnavailableError
-from berth.model.decision import Candidate, Decision, PodRef
+from berth.model.decision import Candidate, Decision, GangAttempt, PodRef
 from berth.model.wait import WaitChange
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Decision",
     "Event",
     "Feed",
+    "GangAttempt",
     "InputError",
     "PodRef",
     "Preemption",

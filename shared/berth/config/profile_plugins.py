@@ -23,15 +23,16 @@ RETIRED_PLUGINS = ("AzureDiskLimits", "CinderLimits", "EBSLimits", "GCEPDLimits"
 """Older files name these. NodeVolumeLimits and PodTopologySpread took over their work."""
 
 NEWER_PLUGINS = (
+    "Coscheduling",
     "DeferredPodScheduling",
-    "GangScheduling",
     "PodGroupPodsCount",
     "TopologyPlacementGenerator",
 )
-"""Plugins of Kubernetes 1.35 and later, for pod groups and resizes, which Berth does not run."""
+"""Other schedulers' plugins for resizes and gangs. GangScheduling does the work of the latter."""
 
 IDLE_POINTS = {
     PREEMPTION: ("preEnqueue",),
+    "GangScheduling": ("preEnqueue",),
 }
 """Where kube-scheduler lets a plugin be enabled even if Berth has nothing to run there."""
 

@@ -46,16 +46,21 @@ def attempt(
     extenders: Extenders,
     now: datetime,
     top: int | None,
+    chosen: int | None = None,
 ) -> Consultation[AttemptResult]:
+    """The pod goes to the row `chosen` if it fits there, whatever the scores and the load."""
     table = cluster.table
     verdicts, preferred = filter_with_preference(pod, pipeline, cluster)
     if extenders.interested:
         yield from extenders.filter(verdicts)
-    notes = (LAST_RESORT,) if preferred and not verdicts.prefer(preferred) else ()
+    if chosen is not None and verdicts.feasible[chosen]:
+        notes = (LAST_RESORT,) * bool(preferred and not preferred.feasible[chosen])
+    else:
+        chosen, notes = None, (LAST_RESORT,) * bool(preferred and not verdicts.prefer(preferred))
     feasible_count = int(np.count_nonzero(verdicts.feasible))
     if not feasible_count:
         return (yield from _unschedulable(pod, pipeline, cluster, extenders, now, verdicts))
-    scored = _nodes_to_score(pod, pipeline, cluster, verdicts.feasible)
+    scored = _nodes_to_score(pod, pipeline, cluster, verdicts.feasible, chosen)
     scores = run_scorers(pod, pipeline, cluster, scored)
     if extenders.interested:
         scores += yield from extenders.prioritize(scored)
@@ -71,9 +76,12 @@ def attempt(
     )
 
 
-def _nodes_to_score(pod: Pod, pipeline: Pipeline, cluster: Cluster, feasible: Mask) -> Mask:
+def _nodes_to_score(
+    pod: Pod, pipeline: Pipeline, cluster: Cluster, feasible: Mask, row: int | None
+) -> Mask:
     """A pod for which room was made goes there, if it can."""
-    row = cluster.table.row_of.get(cluster.ledger.nominations.get(pod.uid, ""))
+    if row is None:
+        row = cluster.table.row_of.get(cluster.ledger.nominations.get(pod.uid, ""))
     if row is not None and feasible[row]:
         return only_rows(cluster.table.size, [row])
     return sample(pod, cluster.table, feasible, pipeline.profile.percentage_of_nodes_to_score)

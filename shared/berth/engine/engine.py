@@ -1,13 +1,18 @@
 """The engine: folds events, and decides. Live scheduling and `simulate` both call this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from berth.engine import VERSION
 from berth.engine.attempt import AttemptResult, attempt
-from berth.engine.extending import Consultation, Extenders
+from berth.engine.extending import Ask, Consultation, Extenders, answered, answers_from
 from berth.engine.filtering import held_back
+from berth.engine.gangs.deciding import GangPlacer, GangResult
+from berth.engine.gangs.decisions import Part, parts_of
+from berth.engine.gangs.gang import Gang
 from berth.engine.observing import observe, unjudged
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import AttemptError, Plugin
@@ -15,14 +20,16 @@ from berth.engine.preemption.preempt import may_search
 from berth.engine.registry import BUILT_IN
 from berth.engine.state.changes import Change
 from berth.engine.state.cluster import Cluster
+from berth.engine.verdicts import Verdicts
 from berth.errors import InputError
 from berth.events.ledger import Ledger
 from berth.events.types import Checkpoint, Decided, Event, Position
-from berth.model.decision import Decision, PodRef
-from berth.model.extender import ExtenderCall, ExtenderReply
+from berth.model.decision import Decision, GangAttempt, PodRef
 from berth.model.pod import Pod
 
 CANDIDATES_KEPT = 5
+
+_NO_REPLIES = answers_from(())
 
 
 class Attempt(NamedTuple):
@@ -31,6 +38,12 @@ class Attempt(NamedTuple):
     """What could help, if the pod was not placed."""
     searched: bool
     """Whether it searched for victims."""
+
+
+class GangDecisions(NamedTuple):
+    decisions: list[Decision]
+    """To be folded in this order, with nothing between them."""
+    result: GangResult
 
 
 class Engine:
@@ -63,20 +76,14 @@ class Engine:
         now: datetime,
         profile: str | None = None,
         top: int | None = CANDIDATES_KEPT,
-        ask: Callable[[ExtenderCall], ExtenderReply] | None = None,
+        ask: Ask | None = None,
     ) -> Attempt:
         """Changes nothing: apply the result's `event` to reserve. `top=None` ranks every node.
 
         Without `ask`, extenders are left out.
         """
         steps = self._decide_in_steps(pod, decision_id, now, profile, top, with_extenders=bool(ask))
-        try:
-            calls = next(steps)
-            while ask:
-                calls = steps.send([ask(call) for call in calls])
-        except StopIteration as finished:
-            result: Attempt = finished.value
-        return result
+        return answered(steps, ask or _NO_REPLIES)
 
     def decide_in_steps(self, pod: Pod, decision_id: str, now: datetime) -> Consultation[Attempt]:
         """`decide`, for a caller that must wait for extenders. It may fold nothing meanwhile."""
@@ -110,8 +117,95 @@ class Engine:
         except AttemptError as error:
             result = AttemptResult("error", str(error))
         node = result.candidates[0].node if result.candidates else None
-        decision = self._decision(pod, decision_id, now, pipeline, node, result, extenders)
+        decision = self._decision(
+            pod, decision_id, now, pipeline, node, result, extenders, self._notes(pipeline)
+        )
         return Attempt(decision, result.wakes_on, result.preemption.searched)
+
+    def unmet_gang(self, pod: Pod, profile: str | None = None) -> Gang | None:
+        """The pod's gang, if it lacks members, so that the pod must be placed by `decide_gang`."""
+        if pod.gang is None or self.pipeline(profile or pod.scheduler).gangs is None:
+            return None
+        gang = Gang(self.cluster, pod)
+        return None if gang.is_met else gang
+
+    def gang_profile(self, schedulers: Iterable[str]) -> str | None:
+        """The first of these that is a profile which places gangs."""
+        ours = () if self._observe_only else sorted(self._profiles.keys() & set(schedulers))
+        return next((name for name in ours if self.pipeline(name).gangs), None)
+
+    def decide_gang(
+        self,
+        gang: Gang,
+        next_id: Callable[[], str],
+        now: datetime,
+        profile: str,
+        top: int | None = CANDIDATES_KEPT,
+        ask: Ask | None = None,
+        *,
+        preempt: bool = True,
+    ) -> GangDecisions:
+        """Like `decide`, for all the gang's waiting members. They must be in the ledger."""
+        steps = self.decide_gang_in_steps(
+            gang, next_id, now, profile, top, with_extenders=bool(ask), preempt=preempt
+        )
+        return answered(steps, ask or _NO_REPLIES)
+
+    def decide_gang_in_steps(
+        self,
+        gang: Gang,
+        next_id: Callable[[], str],
+        now: datetime,
+        profile: str,
+        top: int | None = CANDIDATES_KEPT,
+        *,
+        with_extenders: bool = True,
+        preempt: bool = True,
+        search_for_victims: bool = True,
+    ) -> Consultation[GangDecisions]:
+        """Extenders cannot see a trial, so each is asked about each member before it begins."""
+        self.cluster.now, table = now, self.cluster.table
+        pipeline, asked = self.pipeline(profile), dict[str, Extenders]()
+        parts: list[Part]
+        try:
+            placer = GangPlacer(gang, pipeline, top)
+            for pod in placer.waiting if with_extenders and not placer.hold else ():
+                if self._extenders and (own := Extenders(self._extenders, pod, table)).interested:
+                    asked[pod.uid], offered = own, Verdicts(table, table.present)
+                    yield from own.filter(offered)
+                    yield from own.prioritize(offered.feasible)
+            placer.replies = {uid: each.replies for uid, each in asked.items()}
+            result = placer.decide(preempt=preempt, search_for_victims=search_for_victims)
+            parts = list(parts_of(placer, result))
+        except AttemptError as error:
+            result, waiting = GangResult("error", str(error)), gang.waiting()
+            counted = gang.counted
+            whole = GangAttempt("", gang.name, gang.minimum, counted + len(waiting), counted, 0)
+            failed = AttemptResult("error", str(error))
+            parts = [(pod, failed, replace(whole, code=result.code)) for pod in waiting]
+        decided = {pod.uid for pod, _, _ in parts}
+        # A spare member that did not fit has no decision, yet replay needs what was said of it.
+        for pod in (pod for pod in gang.waiting() if asked and pod.uid not in decided):
+            if pod.uid in asked:
+                spare = replace(parts[0][2], within={}, spare=True)
+                left_out = f"Gang {gang.name} starts without this spare member, which does not fit."
+                parts.append((pod, AttemptResult("unschedulable", left_out), spare))
+        ids, notes = [next_id() for _ in parts], self._notes(pipeline)
+        decisions = [
+            self._decision(
+                pod,
+                own_id,
+                now,
+                pipeline,
+                own.candidates[0].node if own.candidates else None,
+                own,
+                asked.get(pod.uid),
+                notes,
+                replace(whole, id=ids[0]),
+            )
+            for own_id, (pod, own, whole) in zip(ids, parts, strict=True)
+        ]
+        return GangDecisions(decisions, result)
 
     def placed_by_another(self, landed: Pod) -> Pod | None:
         """The pod as it was while waiting, if this new version shows another scheduler's bind."""
@@ -139,8 +233,12 @@ class Engine:
             result = observe(pod, node, pipeline, self.cluster, top)
         except AttemptError as error:
             result = unjudged(pod, node, str(error))
-        no_extenders = Extenders((), pod, self.cluster.table)
-        return self._decision(pod, decision_id, now, pipeline, node, result, no_extenders)
+        return self._decision(
+            pod, decision_id, now, pipeline, node, result, None, notes=self._notes(pipeline)
+        )
+
+    def _notes(self, pipeline: Pipeline) -> list[str]:
+        return [note for each in pipeline.noters if (note := each.note(self.cluster))]
 
     def _decision(
         self,
@@ -150,9 +248,10 @@ class Engine:
         pipeline: Pipeline,
         node: str | None,
         result: AttemptResult,
-        extenders: Extenders,
+        extenders: Extenders | None,
+        notes: Sequence[str],
+        gang: GangAttempt | None = None,
     ) -> Decision:
-        notes = [note for each in pipeline.noters if (note := each.note(self.cluster))]
         decision = Decision(
             id=decision_id,
             time=now,
@@ -168,11 +267,17 @@ class Engine:
             nominated=result.preemption.nominated,
             victims=tuple(map(_ref, result.preemption.victims)),
             deallocation=result.deallocation,
-            extender_replies=tuple(extenders.replies),
-            binding_extender=extenders.binder if node else None,
+            extender_replies=tuple(extenders.replies) if extenders else (),
+            binding_extender=extenders.binder if node and extenders else None,
             observation=result.observation,
             notes=(*notes, *result.notes),
+            gang=gang,
         )
+        if victims := result.preemption.victims:
+            table = self.cluster.table
+            nodes = {each.uid: table.names[table.placed[each.uid][1]] for each in victims}
+            elsewhere = {uid: name for uid, name in nodes.items() if name != decision.nominated}
+            decision = replace(decision, victim_nodes=elsewhere)
         reserved = result.reservations
         return decision.with_reservations(reserved) if reserved else decision
 

@@ -1,9 +1,10 @@
 """The extenders' part in a decision. The engine yields its calls, and is sent their replies."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from berth.engine.plugin import AttemptError, Rejection, first_that_applies
 from berth.engine.ranking import WeightedScores
@@ -20,15 +21,42 @@ Result = TypeVar("Result")
 Consultation = Generator[list[ExtenderCall], list[ExtenderReply], Result]
 """Calls in one list may be made at the same time. Their replies come in the same order."""
 
+Ask = Callable[[ExtenderCall], ExtenderReply]
+
 # Extenders score from 0 to 10, and plugins from 0 to 100.
 _SCORE_SCALE = 10
+
+
+def answered(steps: Consultation[Result], ask: Ask) -> Result:
+    """Runs the steps to their end, for a caller that need not wait for replies."""
+    try:
+        calls = next(steps)
+        while True:
+            calls = steps.send([ask(call) for call in calls])
+    except StopIteration as finished:
+        result: Result = finished.value
+        return result
+
+
+def answers_from(replies: Iterable[ExtenderReply]) -> Ask:
+    """Gives each of the replies once. An extender that has none passes every node."""
+    unused = list(replies)
+
+    def ask(call: ExtenderCall) -> ExtenderReply:
+        name = call.extender.url_prefix
+        for index, reply in enumerate(unused):
+            if (reply.extender, reply.verb) == (name, call.verb):
+                return unused.pop(index)
+        return ExtenderReply(name, call.verb, passed=call.nodes, victims=call.victims)
+
+    return ask
 
 
 class Extenders:
     """The configured extenders that manage a resource of one pod, or that manage all pods."""
 
     def __init__(self, configured: tuple[Extender, ...], pod: Pod, table: NodeTable) -> None:
-        self._table = table
+        self._table, self._member_uid = table, pod.uid if pod.gang else ""
         self.interested = [
             extender
             for extender in configured
@@ -86,7 +114,7 @@ class Extenders:
         return candidates
 
     def _ask(self, calls: list[ExtenderCall]) -> Consultation[list[ExtenderReply]]:
-        replies = yield calls
+        replies = yield [replace(call, pod_uid=self._member_uid) for call in calls]
         self.replies += replies
         return replies
 

@@ -17,6 +17,7 @@ from berth.engine.state.cluster import Cluster
 from berth.engine.state.table import Index, NodeTable, PodsByRow
 from berth.engine.verdicts import Verdicts
 from berth.model.config import BOUNDED_DECISIONS
+from berth.model.gang import PodGroup
 from berth.model.limits import filter_weight
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -98,7 +99,8 @@ def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask) -> Verdi
     if refusal := _cannot_judge(pod, pipeline):
         verdicts.refuse(refusal)
         return verdicts
-    for plugin in pipeline.prefilters:
+    prefilters, filters = pipeline.judging(pod)
+    for plugin in prefilters:
         try:
             answer = plugin.prefilter(pod, cluster)
         except Exception as error:
@@ -112,7 +114,7 @@ def _judge(pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask) -> Verdi
     if unreadable.total:
         closed = Rejection(Reason.NODE_UNREADABLE, unreadable.by_row > 0)
         verdicts.reject([closed], Change.POD_REMOVED)
-    for plugin in pipeline.filters:
+    for plugin in filters:
         try:
             if rejections := tuple(plugin.filter_among(pod, cluster, verdicts.feasible)):
                 verdicts.reject(rejections, plugin.wakes_on)
@@ -140,6 +142,8 @@ def _cannot_judge(pod: Pod, pipeline: Pipeline) -> Refusal | None:
         return Refusal(Reason.POD_UNSUPPORTED, (", ".join(pod.unsupported),))
     if pod.resource_claims and pipeline.devices is None:
         return Refusal(Reason.POD_UNSUPPORTED, ("spec.resourceClaims",))
+    if pod.gang and pod.gang.kind == PodGroup.__name__ and pipeline.gangs is None:
+        return Refusal(Reason.POD_UNSUPPORTED, ("spec.schedulingGroup",))
     return held_back(pod, pipeline)
 
 

@@ -19,16 +19,21 @@ class Nominees(NamedTuple):
 
     @classmethod
     def ahead_of(cls, pod: Pod, pipeline: Pipeline, cluster: Cluster, among: Mask) -> "Nominees":
-        pods, row_of = cluster.ledger.pods, cluster.table.row_of
-        by_row: PodsByRow = {}
-        for uid, node in cluster.ledger.nominations.items():
-            row = row_of.get(node)
-            if row is not None and among.item(row) and uid != pod.uid:
-                nominee = pods[uid]
-                if nominee.priority >= pod.priority:
-                    by_row.setdefault(row, []).append(nominee)
+        by_row = nominated_ahead_of(pod, cluster, among)
         affecting = {row: by_row.pop(row) for row in affecting_rows(pod, pipeline, cluster, by_row)}
         return cls(affecting, by_row)
+
+
+def nominated_ahead_of(pod: Pod, cluster: Cluster, among: Mask) -> PodsByRow:
+    ledger, row_of = cluster.ledger, cluster.table.row_of
+    by_row: PodsByRow = {}
+    for uid, node in ledger.nominations.items():
+        row = row_of.get(node)
+        if row is None or not among.item(row) or uid == pod.uid:
+            continue
+        if ledger.nominee_priority(uid) >= pod.priority:
+            by_row.setdefault(row, []).append(ledger.pods[uid])
+    return by_row
 
 
 def affecting_rows(pod: Pod, pipeline: Pipeline, cluster: Cluster, by_row: PodsByRow) -> list[int]:

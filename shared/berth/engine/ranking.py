@@ -31,8 +31,7 @@ class _NodeHashes(Index):
 
 def tie_break(pod: Pod, table: NodeTable) -> Numbers:
     """A fraction for each node: added to whole scores, it orders ties and nothing else."""
-    pod_bits = np.uint64(stable_hash(full_name(pod)))
-    return (table.index(_NodeHashes).bits ^ pod_bits).view(np.float64)
+    return (table.index(_NodeHashes).bits ^ stable_hash(full_name(pod))).view(np.float64)
 
 
 def sample(pod: Pod, table: NodeTable, feasible: Mask, percentage: int) -> Mask:

@@ -4,6 +4,7 @@ from berth.engine.plugin import Plugin
 from berth.engine.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from berth.engine.plugins.default_preemption import DefaultPreemption
 from berth.engine.plugins.devices.plugin import DynamicResources
+from berth.engine.plugins.gang_scheduling import GangScheduling
 from berth.engine.plugins.image_locality import ImageLocality
 from berth.engine.plugins.inter_pod_affinity import InterPodAffinity
 from berth.engine.plugins.load.plugin import LoadAwareScheduling
@@ -28,6 +29,7 @@ BUILT_IN: dict[str, type[Plugin]] = {
         SchedulingGates,
         NodeUnschedulable,
         NodeName,
+        GangScheduling,
         TaintToleration,
         NodeAffinity,
         NodePorts,

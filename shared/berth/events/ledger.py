@@ -120,6 +120,11 @@ class Ledger:
             case Waited(change=change):
                 self._put(self.waits, change.pod.uid, None if change.ended else change)
 
+    def nominee_priority(self, uid: str) -> int:
+        """The priority at which a nominated pod holds room: its gang's, if it has one."""
+        gang = self.standing[uid].gang
+        return gang.priority if gang else self.pods[uid].priority
+
     def apply_undoably(self, event: Event) -> Undo:
         """Like `apply`. The result undoes the event, once every later one has been undone."""
         before = self.config, self._unsynced, self.unbound_count, self.nominations_dropped
@@ -168,7 +173,7 @@ class Ledger:
         if pod is not None and pod.node is None and not pod.finished:
             self._stand(pod.uid, decision)
             if decision.victims:
-                self._outrank_nominees(pod, decision.nominated)
+                self._outrank_nominees(self.nominee_priority(pod.uid), decision.nominated)
 
     def _count_unbound(self, decision: Decision, sign: int) -> None:
         if decision.node is not None and not decision.reservations:
@@ -176,9 +181,9 @@ class Ledger:
             counts, namespace = self.unbound_by_namespace, decision.pod.namespace
             self._put(counts, namespace, counts.get(namespace, 0) + sign or None)
 
-    def _outrank_nominees(self, pod: Pod, node: str | None) -> None:
+    def _outrank_nominees(self, priority: int, node: str | None) -> None:
         for uid, nominated in list(self.nominations.items()):
-            if nominated == node and self.pods[uid].priority < pod.priority:
+            if nominated == node and self.nominee_priority(uid) < priority:
                 self._stand(uid, None)
 
     def _stand(self, uid: str, decision: Decision | None) -> None:

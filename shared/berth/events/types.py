@@ -2,7 +2,7 @@
 
 Each writer has one subject:
 
-    cluster    node-watcher     Listing, Changed, Removed, Synced
+    cluster    node-watcher     WatcherStarted, Listing, Changed, Removed, Synced
     topology   topology-updater Listing, Changed, Removed, Synced
     usage      metrics-collector Changed, Removed
     decisions  scheduling-core  Configured, Decided, Waited, Advanced, Checkpoint
@@ -40,6 +40,13 @@ LOG_START = Position(0, 0)
 
 class Tagged(Value, frozen=True, tag_field="type"):
     pass
+
+
+class WatcherStarted(Tagged, frozen=True, tag="watcher-started.v1"):
+    """Changes no state. It stops the readers of 0.1.0, which do not know its tag.
+
+    They would skip the fields that they do not know, and bind a pod without its devices.
+    """
 
 
 class Listing(Tagged, frozen=True, tag="listing.v1"):
@@ -147,7 +154,8 @@ class Announced(Tagged, frozen=True, tag="announced.v1"):
 
 
 Event = (
-    Listing
+    WatcherStarted
+    | Listing
     | Synced
     | Changed
     | Removed

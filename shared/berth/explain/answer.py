@@ -187,6 +187,30 @@ class WorkloadPods(Struct, frozen=True):
     """Those that wait come first."""
 
 
+class DomainRoom(Struct, frozen=True):
+    labels: dict[str, str]
+    holds: int
+    """How many of the gang's waiting members fit there."""
+
+
+class GangSummary(Struct, frozen=True):
+    """The pod's gang. If it waits, the nodes of the explanation are judged for `next_member`."""
+
+    summary: str
+    name: str
+    minimum: int
+    members: int
+    """How many exist and count: those placed, those that succeeded, and ungated ones."""
+    counted: int
+    """Of those, how many are placed or have succeeded."""
+    fit: int
+    """How many more fit."""
+    next_member: str | None = None
+    """The name of the first that does not fit beside those."""
+    domains: tuple[DomainRoom, ...] = ()
+    """The roomiest first."""
+
+
 class Explanation(Struct, frozen=True, kw_only=True):
     answer: str
     """One or two plain sentences."""
@@ -233,5 +257,6 @@ class Explanation(Struct, frozen=True, kw_only=True):
     reports: tuple[Reported, ...] = ()
     """On the pod's node, and then on the node that was asked about."""
     workload: WorkloadPods | None = None
+    gang: GangSummary | None = None
     notes: tuple[str, ...] = ()
     """Whatever else the reader should know, as sentences."""

@@ -28,14 +28,20 @@ def daemon_templates(ledger: Ledger) -> list[Pod]:
     """
     known = cast(dict[str, DaemonSet], ledger.objects["DaemonSet"])
     found = {key: _admitted(each, ledger) for key, each in known.items()}
-    if not known:
-        daemons = (p for p in ledger.pods.values() if p.controller and not p.finished)
-        for pod in sorted(filter(is_daemon, daemons), key=lambda pod: pod.name):
-            assert pod.controller is not None
-            name = pod.controller.name
-            found[f"{pod.namespace}/{name}"] = replace(
-                pod, name=name, node=None, node_affinity=None, phase="Pending", terminating=False
-            )
+    # The pods of a DaemonSet that was deleted are terminating.
+    daemons = (
+        p for p in ledger.pods.values() if is_daemon(p) and not (p.finished or p.terminating)
+    )
+    by_pods = {
+        f"{p.namespace}/{p.controller.name}": p
+        for p in sorted(daemons, key=lambda pod: pod.name)
+        if p.controller
+    }
+    for key in by_pods.keys() - known.keys():
+        name = key.partition("/")[2]
+        found[key] = replace(
+            by_pods[key], name=name, node=None, node_affinity=None, phase="Pending"
+        )
     return [found[key] for key in sorted(found)]
 
 

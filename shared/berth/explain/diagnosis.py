@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from berth.engine.engine import Engine
 from berth.engine.plugin import AttemptError
-from berth.events.ledger import Ledger
 from berth.explain.answer import Advice, Diagnosis
 from berth.explain.case import Finding
 from berth.explain.causes import find_cause
 from berth.explain.context import PodContext, profile_for
 from berth.explain.filter_results import FilterResults
+from berth.explain.gangs import GangCase
 from berth.explain.unread import unread_reasons
 from berth.model.decision import Decision
 from berth.model.pod import Pod
@@ -37,15 +37,27 @@ def diagnose(
     if unknown := cannot_tell(engine, pod):
         return unknown
     try:
-        results = FilterResults(context, steered=False)
+        found = finding_for(context)
     except AttemptError as error:
         return Diagnosis("error", str(error))
-    return None if results.feasible.any() else find_cause(results).diagnosis
+    return found.diagnosis if found else None
 
 
-def shape_of(pod: Pod, ledger: Ledger) -> bytes:
-    """What replicas have in common, so that only one of them need be diagnosed."""
-    if pod.uid in ledger.nominations:
+def finding_for(context: PodContext) -> Finding | None:
+    if gang := GangCase.of(context):
+        return gang.finding
+    results = FilterResults(context, steered=False)
+    return None if results.feasible.any() else find_cause(results)
+
+
+def shape_of(pod: Pod, engine: Engine) -> bytes:
+    """What replicas, or a gang's members, have in common, so that only one need be diagnosed."""
+    if pod.gang and not pod.gates and engine.ledger.config:
+        gang = engine.unmet_gang(pod, profile_for(engine, pod.scheduler))
+        # Under another scheduler, a gang that is held may be no reason: see `GangCase.of`.
+        if gang and (engine.gang_profile([pod.scheduler]) or not (gang.hold or gang.is_incomplete)):
+            return gang.key.encode()
+    if pod.uid in engine.ledger.nominations:
         return pod.uid.encode()
     labels = {key: value for key, value in pod.labels.items() if key not in _LABELS_OF_ONE_REPLICA}
     return msgspec.json.encode(

@@ -10,11 +10,12 @@ from berth.engine.engine import CANDIDATES_KEPT, Engine
 from berth.engine.plugin import AttemptError
 from berth.errors import InputError
 from berth.explain import sentences
-from berth.explain.answer import Comparison, Diagnosis, Explanation, NodeVerdict, Reported
+from berth.explain.answer import Advice, Comparison, Diagnosis, Explanation, NodeVerdict, Reported
 from berth.explain.causes import find_cause
 from berth.explain.context import PodContext, PodTimeline, profile_for
 from berth.explain.diagnosis import advice_for, cannot_tell
 from berth.explain.filter_results import FilterResults
+from berth.explain.gangs import GangCase, placed_summary
 from berth.explain.suggestions import SuggestionSearch
 from berth.model.decision import Candidate, Decision, PodRef
 from berth.words import unknown
@@ -28,11 +29,15 @@ def explain_decision(
 ) -> Explanation:
     """`engine` holds the state just before the decision, and is left as it is."""
     pod = engine.ledger.pods.get(decision.pod.uid, timeline.pod)
+    if decision.gang and pod.gang:
+        pod = replace(pod, gang=replace(pod.gang, within=tuple(decision.gang.within.items())))
     context = PodContext(engine, replace(pod, node=None), decision.profile, decision.time, decision)
     found = replace(outline(timeline, decision.time, decision), reconstruction=_observed(decision))
     # The decision judged a pod that was read before there were limits.
     if not pod.unsupported and context.pod.unsupported:
         return replace(found, answer=sentences.too_large(found, decision, context.pod.unsupported))
+    if decision.gang and decision.node:
+        found = replace(found, gang=placed_summary(decision.gang))
     return _explain(context, found, timeline, decision.node, node)
 
 
@@ -84,6 +89,9 @@ def _explain(
     if asked is not None and asked not in nodes:
         raise InputError(unknown("node", asked, nodes, "" if found.current else " at that time"))
     try:
+        is_waiting = placed_on is None and not cannot_tell(context.engine, context.pod)
+        if gang := GangCase.of(context) if is_waiting else None:
+            return _explain_gang(gang, context, found, asked)
         results = FilterResults(context)
     except AttemptError as error:
         answer, diagnosis = sentences.broken(found, str(error)), Diagnosis("error", str(error))
@@ -121,6 +129,33 @@ def _explain(
     return replace(found, answer=sentences.answer(found, facts))
 
 
+def _explain_gang(
+    gang: GangCase, context: PodContext, found: Explanation, asked: str | None
+) -> Explanation:
+    """There are no trade-offs: each would be for one pod, and so prove nothing of the gang."""
+    found = replace(found, gang=gang.summary(), evaluated=context.table.node_count)
+    with gang.next_member() as results:
+        if gang.result.left_out:
+            nearest = tuple(map(results.verdict, results.nearest_rows[:_NEAREST_SHOWN]))
+            found = replace(found, groups=results.groups(), nearest=nearest)
+    verdict, notes = gang.on_node(context.table.row_of[asked]) if asked else (None, ())
+    found, notes = (
+        replace(found, node=verdict),
+        (*notes, *sentences.notes_on_source(context, found)),
+    )
+    if cause := gang.finding:
+        advice = _timely(advice_for(cause), found)
+        found = replace(found, diagnosis=cause.diagnosis, advice=advice)
+    else:
+        found = replace(found, feasible=len({each.row for each in gang.result.placed}))
+    return replace(found, answer=sentences.of_gang(found, context.pod), notes=notes)
+
+
+def _timely(advice: Advice | None, found: Explanation) -> Advice | None:
+    """A command about the past would be run on the present."""
+    return advice if found.current or not advice else replace(advice, commands=())
+
+
 def _with_remedies(found: Explanation, results: FilterResults) -> Explanation:
     """This comes last, since trying a change disturbs the state that details are read from."""
     context, cause = results.context, find_cause(results)
@@ -135,11 +170,7 @@ def _with_remedies(found: Explanation, results: FilterResults) -> Explanation:
     found = replace(found, nearest=_nearest_with_suggested(context, found))
     if sentences.room_being_made(found, context):
         return found
-    advice = advice_for(cause)
-    # A command about the past would be run on the present.
-    return replace(
-        found, advice=advice if found.current or not advice else replace(advice, commands=())
-    )
+    return replace(found, advice=_timely(advice_for(cause), found))
 
 
 def _reported(context: PodContext, verdict: NodeVerdict) -> Iterator[Reported]:

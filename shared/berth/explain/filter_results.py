@@ -4,13 +4,13 @@ The nodes are grouped by cause, and ordered by how near they come to fitting the
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
 
 from berth.engine.extending import Extenders
 from berth.engine.filtering import filter_with_preference
+from berth.engine.nominees import nominated_ahead_of
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import AttemptError, Objection, Plugin, Refusal, Rejection
 from berth.engine.state.arrays import Mask, only_rows
@@ -20,7 +20,6 @@ from berth.explain.answer import Failure, Group, NodeVerdict
 from berth.explain.context import PodContext, reasons_by_node, recorded_replies
 from berth.model.extender import ExtenderCall
 from berth.model.limits import is_past_a_limit
-from berth.model.pod import Pod
 from berth.model.reasons import Cause, Reason, sentence
 from berth.model.visibility import is_visible
 from berth.words import listed, titles
@@ -134,6 +133,8 @@ class FilterResults:
         if not table.node_count:
             return "the cluster has no nodes"
         rejected = self._nodes & ~self.feasible
+        inside = rejected & ~self.failing_only(self.with_code(Cause.OUTSIDE_GANG_DOMAIN))
+        rejected = inside if inside.any() else rejected
         if pinned := self.with_code(Cause.PINNED_TO_OTHER_NODES):
             cause = pinned[0].cause
             return "; ".join(filter(None, [cause, self._cover(rejected & ~self.by_cause[cause])]))
@@ -187,7 +188,17 @@ def _objections(
         found += _not_from_filters(context, rejection, found)
     rejected = among & ~verdicts.feasible
     narrowed = (each._replace(nodes=each.nodes & rejected) for each in found)
-    return [objection for objection in narrowed if objection.nodes.any()]
+    return [objection for objection in _within_gang_domain([*narrowed]) if objection.nodes.any()]
+
+
+def _within_gang_domain(objections: list[Objection]) -> list[Objection]:
+    """What else is wrong with a node outside the gang's domain does not matter."""
+    outside = [each for each in objections if each.code is Cause.OUTSIDE_GANG_DOMAIN]
+    if not outside:
+        return objections
+    inside = ~np.logical_or.reduce([each.nodes for each in outside])
+    others = (each for each in objections if each.code is not Cause.OUTSIDE_GANG_DOMAIN)
+    return [*outside, *(each._replace(nodes=each.nodes & inside) for each in others)]
 
 
 def _of_plugin(context: PodContext, plugin: Plugin, refusal: Refusal | None) -> list[Objection]:
@@ -248,7 +259,7 @@ def _not_from_filters(
         # The PreFilter is a shortcut to what that plugin's filter finds too.
         for objection in found:
             nodes = nodes & ~objection.nodes if objection.plugin == "NodeAffinity" else nodes
-    nominees = _nominees(context)
+    nominees = nominated_ahead_of(context.pod, context.engine.cluster, nodes)
     held = nodes & only_rows(context.table.size, list(nominees))
 
     def detail(row: int) -> str:
@@ -259,17 +270,6 @@ def _not_from_filters(
         Objection(Cause.HELD_FOR_NOMINEE, (), reason, held, detail, plugin="Nomination"),
         _plain(rejection._replace(nodes=nodes & ~held))._replace(plugin="PreFilter"),
     ]
-
-
-def _nominees(context: PodContext) -> dict[int, list[Pod]]:
-    ledger, by_row = context.engine.ledger, dict[int, list[Pod]]()
-    for uid, node in ledger.nominations.items():
-        nominee = ledger.pods[uid]
-        if uid != context.pod.uid and nominee.priority >= context.pod.priority:
-            with suppress(KeyError):
-                row = context.table.row_of[node]
-                by_row.setdefault(row, []).append(nominee)
-    return by_row
 
 
 def _unreadable(context: PodContext, row: int) -> str:

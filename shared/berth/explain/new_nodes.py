@@ -4,26 +4,35 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import count
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from berth.engine.engine import Engine
 from berth.engine.plugins.pod_topology_spread import HOSTNAME
-from berth.engine.plugins.taint_toleration import blocking_taints
 from berth.events.types import Changed
+from berth.explain.daemons import daemon_pods, daemon_templates
 from berth.model.devices import NodeSelection, ResourceSlice
+from berth.model.kinds import AnyObject
 from berth.model.node import Node, Taint
 from berth.model.pod import Pod
 from berth.model.quantity import Resources
-from berth.model.selectors import NodeTerm, selects
 from berth.model.storage import OLD_ZONE, ZONE, CSINode
-from berth.model.topology import NodeResourceTopology, Stock
+from berth.model.topology import TOPOLOGY, NodeResourceTopology, Stock
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 # Such as karpenter.sh/nodepool, eks.amazonaws.com/nodegroup and cloud.google.com/gke-nodepool.
 _POOL_KEY = re.compile(r"(pool|node-?group|instance-?group)(-name)?$", re.IGNORECASE)
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# Such as topology.topolvm.io/node and openebs.io/nodeid.
+_HOST_KEY = re.compile(r"(node|host|name|id)$", re.IGNORECASE)
+# Users put taints of their own under node.kubernetes.io/ too.
+_CONDITIONS = (
+    *("not-ready", "unreachable", "unschedulable", "out-of-service", "network-unavailable"),
+    *("memory-pressure", "disk-pressure", "pid-pressure"),
+)
 _STATE_TAINTS = (
-    "node.kubernetes.io/",
+    *(f"node.kubernetes.io/{each}" for each in _CONDITIONS),
     "node.cloudprovider.kubernetes.io/",
     "aws-node-termination-handler/",
     "cloud.google.com/impending-node-termination",
@@ -65,24 +74,49 @@ def is_node_agent(pod: Pod) -> bool:
     return _is_run_by(pod, "DaemonSet") or _is_run_by(pod, "Node")
 
 
+def is_control_plane(node: Node) -> bool:
+    return any(key in node.labels for key in _CONTROL_PLANE)
+
+
+class NodeModel(NamedTuple):
+    """A node to copy, with its CSINode, topology report, ResourceSlices and static pods."""
+
+    node: Node
+    objects: tuple[AnyObject, ...]
+
+    @classmethod
+    def of(cls, engine: Engine, node: Node) -> "NodeModel":
+        cluster, name = engine.cluster, node.name
+        known = engine.ledger.objects
+        objects = [known[kind][name] for kind in ("CSINode", TOPOLOGY) if name in known[kind]]
+        slices = cluster.objects(ResourceSlice).values()
+        objects += (each for each in slices if each.nodes and each.nodes.name == name)
+        pods = cluster.table.pods_on[cluster.table.row_of[name]].values()
+        return cls(node, (*objects, *(pod for pod in pods if _is_run_by(pod, "Node"))))
+
+
 class NodeAdder:
     """Adds nodes to an engine. To take them back, use it inside `cluster.transaction()`."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        newest: dict[tuple[str, str], Pod] = {}
-        daemons = (pod for pod in engine.ledger.pods.values() if _is_run_by(pod, "DaemonSet"))
-        for pod in sorted(daemons, key=lambda pod: (str(pod.created), pod.name)):
-            assert pod.controller is not None
-            newest[pod.namespace, pod.controller.name] = pod
-        self._daemons = [newest[key] for key in sorted(newest)]
+        self._engine, self._daemons = engine, daemon_templates(engine.ledger)
 
     def add_like(
         self, like: Node, labels: Mapping[str, str] = {}, allocatable: Resources | None = None
     ) -> Node:
-        """Adds an empty, healthy copy of a node of the cluster, perhaps in another zone or size."""
-        engine = self._engine
-        name = next(n for i in count(1) if (n := f"new-node-{i}") not in engine.ledger.nodes)
+        """Adds a copy of a node of the cluster, perhaps in another zone or size."""
+        name = next(n for i in count(1) if (n := f"new-node-{i}") not in self._engine.ledger.nodes)
+        return self.add(NodeModel.of(self._engine, like), name, labels, allocatable)
+
+    def add(
+        self,
+        model: NodeModel,
+        name: str,
+        labels: Mapping[str, str] = {},
+        allocatable: Resources | None = None,
+    ) -> Node:
+        """The copy is healthy, and has only static pods and those of the DaemonSets."""
+        like, apply = model.node, self._engine.apply
         node = Node(
             name,
             uid=name,
@@ -92,31 +126,22 @@ class NodeAdder:
             taints=tuple(taint for taint in like.taints if not is_state_taint(taint)),
             declared_features=like.declared_features,
         )
-        engine.apply(Changed(node))
-        if drivers := engine.cluster.objects(CSINode).get(like.name):
-            engine.apply(Changed(replace(drivers, name=name)))
-        if report := engine.ledger.topologies.get(like.name):
-            resized = {n: v for n, v in node.allocatable.items() if v != like.allocatable.get(n)}
-            engine.apply(Changed(_emptied(report, name, resized)))
-        for each in list(engine.cluster.objects(ResourceSlice).values()):
-            if each.nodes and each.nodes.name == like.name:
-                engine.apply(Changed(_published_on(each, name)))
-        table = engine.cluster.table
-        for pod in list(table.pods_on[table.row_of[like.name]].values()):
-            if _is_run_by(pod, "Node"):
-                self._start(pod, node)
-        self.start_daemons(node)
+        apply(Changed(node))
+        resized = {n: v for n, v in node.allocatable.items() if v != like.allocatable.get(n)}
+        pods = list(daemon_pods(self._daemons, node))
+        for each in model.objects:
+            match each:
+                case CSINode():
+                    apply(Changed(replace(each, name=name)))
+                case NodeResourceTopology():
+                    apply(Changed(emptied_report(each, name, resized)))
+                case ResourceSlice():
+                    apply(Changed(_published_on(each, name)))
+                case Pod():
+                    pods.append(replace(each, name=f"{each.name}-{name}", uid=f"{each.uid}-{name}"))
+        for pod in pods:
+            apply(Changed(replace(pod, node=name, phase="Running", terminating=False)))
         return node
-
-    def start_daemons(self, node: Node) -> list[Pod]:
-        """Gives a node just added a pod of each DaemonSet that selects and tolerates it."""
-        return [self._start(pod, node) for pod in self._daemons if _would_run(pod, node)]
-
-    def _start(self, pod: Pod, node: Node) -> Pod:
-        name, uid = f"{pod.name}-{node.name}", f"{pod.uid}-{node.name}"
-        copy = replace(pod, name=name, uid=uid, node=node.name, phase="Running", terminating=False)
-        self._engine.apply(Changed(copy))
-        return copy
 
 
 def _labels(like: Node, name: str, wanted: Mapping[str, str]) -> dict[str, str]:
@@ -124,7 +149,8 @@ def _labels(like: Node, name: str, wanted: Mapping[str, str]) -> dict[str, str]:
     zone = next((value for key, value in wanted.items() if key.endswith("zone")), None)
     labels = dict(like.labels)
     for key, value in like.labels.items():
-        if key == HOSTNAME or (value == like.name and not _POOL_KEY.search(key)):
+        names_host = value == like.name and _HOST_KEY.search(key) and not _POOL_KEY.search(key)
+        if key == HOSTNAME or names_host:
             labels[key] = name
         elif zone and key.endswith("zone") and value == zone_of(like):
             labels[key] = zone
@@ -145,17 +171,9 @@ def _is_run_by(pod: Pod, kind: str) -> bool:
     return pod.controller is not None and pod.controller.kind == kind and not pod.finished
 
 
-def _would_run(daemon: Pod, node: Node) -> bool:
-    """The DaemonSet controller pins each pod to its node by name, which does not count here."""
-    terms = (daemon.node_affinity.required if daemon.node_affinity else None) or (NodeTerm(),)
-    return (
-        selects(daemon.node_selector, node.labels)
-        and any(selects(term.labels, node.labels) for term in terms)
-        and not blocking_taints(daemon, node)
-    )
-
-
-def _emptied(report: NodeResourceTopology, name: str, resized: Resources) -> NodeResourceTopology:
+def emptied_report(
+    report: NodeResourceTopology, name: str, resized: Resources
+) -> NodeResourceTopology:
     """The zones share a resource of another size equally."""
 
     def stock(resource: str, old: Stock) -> Stock:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 from berth.explain.answer import Diagnosis, Explanation, NodeVerdict
 from berth.explain.context import PodContext, PodTimeline
 from berth.explain.filter_results import FilterResults
+from berth.explain.kueue import Queues
 from berth.model.decision import Candidate, Decision
+from berth.model.pod import Pod
 from berth.model.reasons import Cause
 from berth.words import clock, counted, listed, ordinal, pod_name
 
@@ -78,6 +80,8 @@ def _placed(found: Explanation, facts: Facts, node: str, went_to: str) -> str:
     if found.reconstruction:
         return _reconstructed(found, facts, node)
     lead, comparison = f"{went_to} {node}", found.comparison
+    if found.gang:
+        lead += f" with its gang {found.gang.name}"
     if facts.results.context.engine.ledger.nominations.get(found.pod.uid) == node:
         return f"{lead}, where Berth had made room for it by preemption."
     if comparison is None or facts.again.node != node:
@@ -149,21 +153,40 @@ def _since_the_decision(found: Explanation, facts: Facts) -> str:
 
 def _unplaced(found: Explanation, facts: Facts) -> str:
     pod, now = facts.results.context.pod, found.current
-    lead = f"{found.pod} is Pending" if now else f"{found.pod} was not placed"
-    # A note says that it is a reconstruction, and any scheduler would find such a cause.
-    if found.reconstruction and not (found.diagnosis and pod.scheduler == "default-scheduler"):
-        lead += f" under {pod.scheduler}; in Berth's reconstruction,"
-    else:
-        lead += ":"
+    lead = _pending(found, pod)
     if found.diagnosis:
         return f"{lead} {found.diagnosis.text}."
     fit = f"{found.feasible:,} of {counted(found.evaluated, 'node')} can take it"
     text = f"{lead} {fit}{' now' * now}, and {facts.again.node} is the best."
+    return text + _last_said(found, pod)
+
+
+def _pending(found: Explanation, pod: Pod) -> str:
+    lead = f"{found.pod} is Pending" if found.current else f"{found.pod} was not placed"
+    # A note says that it is a reconstruction, and any scheduler would find such a cause.
+    if found.reconstruction and not (found.diagnosis and pod.scheduler == "default-scheduler"):
+        return f"{lead} under {pod.scheduler}; in Berth's reconstruction,"
+    return f"{lead}:"
+
+
+def _last_said(found: Explanation, pod: Pod) -> str:
+    """It may wait for a queue or a rule of that scheduler, of which Berth knows nothing."""
     said = pod.status.unscheduled if pod.status and found.reconstruction else None
-    if said and said.message:
-        # It may wait for a gang or a queue, of which Berth knows nothing.
-        text += f" Its own scheduler last said: {said.message.rstrip('. ')}."
-    return text
+    return (
+        f" Its own scheduler last said: {said.message.rstrip('. ')}."
+        if said and said.message
+        else ""
+    )
+
+
+def of_gang(found: Explanation, pod: Pod) -> str:
+    assert found.gang is not None
+    if found.diagnosis:
+        advice = f" {found.advice.text}" if found.advice else ""
+        return f"{_pending(found, pod)} {found.diagnosis.text}.{advice}"
+    text = f"{_pending(found, pod)} its gang {found.gang.name} can start{' now' * found.current}."
+    is_due = found.current and not found.reconstruction
+    return text + " Berth has yet to try it again." * is_due + _last_said(found, pod)
 
 
 def _next_step(found: Explanation, facts: Facts) -> str:
@@ -271,13 +294,12 @@ def notes(results: FilterResults, found: Explanation, again: Decision) -> Iterat
             "Load only steers: the nodes that are ruled out for their usage, or for an expired "
             "report, do fit, and Berth uses them when no other node does."
         )
-    if found.reconstruction:
-        when = "is now" if found.current else "stood then"
-        yield (
-            f"This is a reconstruction: Berth's profile {context.profile} judging the cluster as "
-            f"it {when}. The scheduler that has the pod may be configured otherwise."
-        )
-    elif decision and not found.current and decision.node != again.node:
+    differs = (
+        decision and not (found.current or found.reconstruction) and decision.node != again.node
+    )
+    if differs and found.gang:
+        yield "Its node was chosen so that the rest of its gang would fit, and not by these scores."
+    elif differs:
         yield (
             f"This version of Berth would choose {again.node or 'no node'} from the same facts, "
             "and the figures are its own. `berth replay` shows what differs."
@@ -286,6 +308,23 @@ def notes(results: FilterResults, found: Explanation, again: Decision) -> Iterat
         yield (
             "Extenders were not called: a node that one refused at the last attempt stays "
             "refused, and any other is taken to pass."
+        )
+    yield from notes_on_source(context, found)
+
+
+def notes_on_source(context: PodContext, found: Explanation) -> Iterator[str]:
+    ledger = context.engine.ledger
+    if (
+        found.current
+        and not found.feasible
+        and (added := Queues(ledger).added_selector(context.pod))
+    ):
+        yield added
+    if found.reconstruction:
+        when = "is now" if found.current else "stood then"
+        yield (
+            f"This is a reconstruction: Berth's profile {context.profile} judging the cluster as "
+            f"it {when}. The scheduler that has the pod may be configured otherwise."
         )
     if not ledger.synced:
         yield "Berth was still listing the cluster, so some objects may be stale."

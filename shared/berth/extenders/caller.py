@@ -33,7 +33,7 @@ class Caller:
         self._objects = objects
         self._ledger = ledger
         self._pod = pod
-        self._whole_pod: Raw | None = None
+        self._whole_pods: dict[str, Raw] = {}
 
     async def ask_all(self, calls: list[ExtenderCall]) -> list[ExtenderReply]:
         return await asyncio.gather(*map(self.ask, calls))
@@ -41,16 +41,17 @@ class Caller:
     async def ask(self, call: ExtenderCall) -> ExtenderReply:
         """A failed call does not raise; it gives a reply with `error` set."""
         extender, dialect = call.extender, DIALECTS[call.extender.dialect]
+        pod = self._ledger.pods[call.pod_uid] if call.pod_uid else self._pod
         nodes = [self._ledger.nodes[name] for name in call.nodes or call.victims]
         offered = {dialect.node_id(node): node.name for node in nodes}
         try:
-            if self._whole_pod is None:
-                [self._whole_pod] = await self._objects.pods([self._pod])
+            if pod.uid not in self._whole_pods:
+                [self._whole_pods[pod.uid]] = await self._objects.pods([pod])
             if call.verb == "preempt":
                 choice = await self._victims(call, offered)
             else:
                 choice = await self._nodes(call, nodes)
-            request = {dialect.pod_noun: dialect.pod(self._whole_pod), **choice}
+            request = {dialect.pod_noun: dialect.pod(self._whole_pods[pod.uid]), **choice}
             verb: str = getattr(extender, f"{call.verb}_verb")
             body = await self._transport.post(extender, verb, request, extender.timeout_seconds)
             # In a thread: parsing a huge reply on the event loop would delay lease renewal.

@@ -4,15 +4,16 @@ Each is judged on the state that it was made on. Where the result differs, the t
 are run plugin by plugin to find the one that causes it.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from berth.config import installed_plugins
 from berth.engine.engine import Engine
-from berth.engine.extending import Consultation, Extenders
+from berth.engine.extending import Extenders, answered, answers_from
 from berth.engine.filtering import filter_with_preference, run_filters
 from berth.engine.pipeline import Pipeline
 from berth.engine.plugin import AttemptError, Plugin
@@ -23,14 +24,12 @@ from berth.engine.verdicts import Verdicts
 from berth.errors import InputError
 from berth.events.types import LOG_START, Configured, Decided
 from berth.history.findings import ConfigEffect, Effect
-from berth.history.recompute import recompute, recorded_extenders
+from berth.history.recompute import recompute
 from berth.model.config import Config, Profile
 from berth.model.decision import Decision
 from berth.model.extender import Extender
 
 _SAMPLING = "percentageOfNodesToScore"
-
-Result = TypeVar("Result")
 
 
 class Cause(NamedTuple):
@@ -73,10 +72,10 @@ class Evaluation:
         self._profile, self._cluster, self._table = profile, cluster, cluster.table
         cluster.now = recorded.time
         self._pod = cluster.ledger.pods[recorded.pod.uid]
-        self._ask = recorded_extenders(recorded)
+        self._ask = answers_from(recorded.extender_replies)
         self._extenders = Extenders(profile.extenders, self._pod, cluster.table)
         self._verdicts, preferred = filter_with_preference(self._pod, profile.pipeline, cluster)
-        self._consult(self._extenders.filter(self._verdicts))
+        answered(self._extenders.filter(self._verdicts), self._ask)
         self._fitting = self._verdicts.feasible.copy()
         if preferred:
             self._verdicts.prefer(preferred)
@@ -106,21 +105,12 @@ class Evaluation:
             if self._scoring_by:
                 self._cluster.apply(Configured(LOG_START, self._scoring_by))
             scores = run_scorers(self._pod, self._profile.pipeline, self._cluster, scored)
-        scores += self._consult(self._extenders.prioritize(scored))
+        scores += answered(self._extenders.prioritize(scored), self._ask)
         return {
             name: int(values[rows[0]]) - int(values[rows[1]])
             for name, values in scores
             if isinstance(values, np.ndarray)
         }
-
-    def _consult(self, steps: Consultation[Result]) -> Result:
-        try:
-            calls = next(steps)
-            while True:
-                calls = steps.send([self._ask(call) for call in calls])
-        except StopIteration as finished:
-            result: Result = finished.value
-            return result
 
 
 def find_cause(
@@ -184,11 +174,16 @@ class ConfigComparison:
         if not self._given.profiles:
             self._profiles = self._recorded_profiles
 
-    def effect_on(self, engine: Engine, decided: Decided) -> ConfigEffect | None:
-        """None if nothing changes. `engine` holds this configuration, not the recorded one."""
-        recorded = decided.decision
-        with_profile = replace(recorded, profile=self._profile_for(recorded.profile))
-        again = recompute(engine, with_profile)
+    def effects_on(self, engine: Engine, attempt: Sequence[Decided]) -> Iterator[ConfigEffect]:
+        """`engine` holds this configuration, not the recorded one."""
+        recorded = [each.decision for each in attempt]
+        profile = self._profile_for(recorded[0].profile)
+        again = recompute(engine, [replace(each, profile=profile) for each in recorded])
+        return filter(None, map(partial(self._effect_on, engine), recorded, again))
+
+    def _effect_on(
+        self, engine: Engine, recorded: Decision, again: Decision
+    ) -> ConfigEffect | None:
         recorded, again = _as_berths_choice(recorded), _as_berths_choice(again)
         effect = _effect(recorded, again)
         if effect is None:
@@ -221,6 +216,8 @@ class ConfigComparison:
             return Cause(None, again.message)
         if recorded.outcome == "error":
             return Cause(None, f"it no longer fails with: {recorded.message}")
+        if recorded.gang or again.gang:
+            return Cause("GangScheduling", "its gang is placed otherwise as a whole")
         if recorded.node == again.node:
             return Cause("DefaultPreemption", f"evicts {_victims(again)}, was {_victims(recorded)}")
         old_profile = self._recorded_profiles.get(recorded.profile)

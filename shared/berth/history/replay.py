@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
 from berth.client.types import JobProgress
 from berth.config import installed_plugins
@@ -13,7 +14,7 @@ from berth.events.core_order import CoreOrder
 from berth.events.types import LOG_START, Configured, Decided, Event
 from berth.history.config_comparison import ConfigComparison
 from berth.history.findings import ConfigEffect, Difference, Effect, Finding, Summary, Unwatched
-from berth.history.recompute import CannotRecompute, difference
+from berth.history.recompute import CannotRecompute, attempts_in, differences
 from berth.history.records import DecisionFilter
 from berth.history.segments import Segment, batches_after, gaps_in, segments_between, segments_over
 from berth.history.state import History, overlap, unknown_pod
@@ -77,10 +78,11 @@ class _Replay:
         progress_due = 0.0
         for batch in segment.start.batches(self._history, segment.last):
             yield from filter(self._in_range, watch.follow(batch))
-            for event in order.push(batch):
-                if isinstance(event, Decided) and (found := self._judge(engine, event)):
-                    yield found
-                self._fold(engine, event)
+            for events in attempts_in(order.push(batch)):
+                if isinstance(events[0], Decided):
+                    yield from self._judge(engine, cast(list[Decided], events))
+                for event in events:
+                    self._fold(engine, event)
             if time.monotonic() >= progress_due:
                 yield self._progress()
                 progress_due = time.monotonic() + _PROGRESS_SECONDS
@@ -93,18 +95,19 @@ class _Replay:
             event = Configured(event.as_of, self._comparison.config)
         engine.apply(event)
 
-    def _judge(self, engine: Engine, decided: Decided) -> Difference | ConfigEffect | None:
-        if not self._wanted.accepts(decided.decision):
-            return None
-        self._versions[decided.engine_version] += 1
-        judge = self._comparison.effect_on if self._comparison else difference
+    def _judge(self, engine: Engine, attempt: list[Decided]) -> list[Difference | ConfigEffect]:
+        wanted = {each.decision.id for each in attempt if self._wanted.accepts(each.decision)}
+        if not wanted:
+            return []
+        self._versions[attempt[0].engine_version] += len(wanted)
+        judge = self._comparison.effects_on if self._comparison else differences
         try:
-            found = judge(engine, decided)
+            every: list[Difference | ConfigEffect] = [*judge(engine, attempt)]
         except CannotRecompute:
-            found = difference(engine, decided)
-        if isinstance(found, ConfigEffect):
-            self._effects[found.effect] += 1
-        self._different += found is not None
+            every = [*differences(engine, attempt)]
+        found = [each for each in every if each.decision in wanted]
+        self._effects.update(each.effect for each in found if isinstance(each, ConfigEffect))
+        self._different += len(found)
         return found
 
     def _in_range(self, period: Unwatched) -> bool:

@@ -62,21 +62,20 @@ class _TemplateSpec(PodSpec):
     runtime_class_name: str = ""
 
 
-class _Template(Wire):
+class PodTemplate(Wire):
     metadata: PodMetadata = field(default_factory=PodMetadata)
     spec: _TemplateSpec = field(default_factory=_TemplateSpec)
 
 
 class _Spec(Wire):
-    template: _Template = field(default_factory=_Template)
+    template: PodTemplate = field(default_factory=PodTemplate)
 
 
 class WireDaemonSet(WireObject):
     spec: _Spec = field(default_factory=_Spec)
 
 
-def read_daemon_set(wire: WireDaemonSet) -> DaemonSet:
-    name, namespace, template = wire.metadata.name, wire.metadata.namespace, wire.spec.template
+def read_template(template: PodTemplate, name: str, namespace: str, path: str) -> Pod:
     spec = template.spec
     # The API server fills these in for a pod, but not for a template.
     for container in (*spec.init_containers, *spec.containers):
@@ -90,9 +89,14 @@ def read_daemon_set(wire: WireDaemonSet) -> DaemonSet:
         annotations=template.metadata.annotations,
     )
     try:
-        pod = read_pod(WirePod(metadata=metadata, spec=spec))
+        return read_pod(WirePod(metadata=metadata, spec=spec))
     except InputError as error:
-        raise InputError(f"spec.template.{error}") from error
+        raise InputError(f"{path}.{error}") from error
+
+
+def read_daemon_set(wire: WireDaemonSet) -> DaemonSet:
+    name, namespace, spec = wire.metadata.name, wire.metadata.namespace, wire.spec.template.spec
+    pod = read_template(wire.spec.template, name, namespace, "spec.template")
     roles: list[Role] = ["sidecar" if c.is_sidecar else "init" for c in spec.init_containers]
     containers = tuple(
         Container(round_all_up(parse_all_nanos(each.resources.requests, "")), role or "app")

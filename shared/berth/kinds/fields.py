@@ -28,7 +28,7 @@ CLASSED_KINDS = (
 )
 
 UNSUPPORTED = {
-    "Pod.spec": "schedulingGroup workloadRef",
+    "Pod.spec": "workloadRef",
     "ResourceSlice.spec": "skipNodeOperations",
     "ResourceSlice.spec.devices": "nodeAllocatableResources nodeAllocatableResourceMappings",
     "ResourceSlice.spec.devices.attributes.[*]": "bools ints strings versions",
@@ -41,7 +41,7 @@ UNSUPPORTED = {
 _CONTAINER = """args command env envFrom imagePullPolicy lifecycle livenessProbe readinessProbe
     resizePolicy securityContext startupProbe stdin stdinOnce terminationMessagePath
     terminationMessagePolicy tty volumeDevices workingDir"""
-_SOURCES_WITHOUT_LIMITS = """azureFile cephfs fc flexVolume flocker glusterfs hostPath nfs
+_SOURCES_WITHOUT_LIMITS = """azureFile cephfs fc flexVolume flocker glusterfs nfs
     photonPersistentDisk quobyte scaleIO storageos vsphereVolume"""
 _MERGED_INTO_THE_SELECTOR = "matchLabelKeys mismatchLabelKeys"  # By the API server.
 
@@ -68,8 +68,9 @@ IRRELEVANT = {
     "Pod.*.volumeMounts": """mountPath mountPropagation name readOnly recursiveReadOnly subPath
         subPathExpr""",
     "*.tolerations": "tolerationSeconds",
-    "Pod.spec.volumes": f"""{_SOURCES_WITHOUT_LIMITS} configMap csi downwardAPI emptyDir gitRepo
-        projected secret""",
+    "Pod.spec.volumes": f"""{_SOURCES_WITHOUT_LIMITS} configMap csi downwardAPI gitRepo projected
+        secret""",
+    "Pod.spec.volumes.emptyDir": "mode sizeLimit",
     "Pod.spec.volumes.image": "pullPolicy",
     "Pod.spec.volumes.persistentVolumeClaim": "readOnly",
     "Pod.status": """ephemeralContainerStatuses hostIP hostIPs observedGeneration podIP podIPs
@@ -94,7 +95,7 @@ IRRELEVANT = {
         secretRef targetPortal""",
     "*.portworxVolume": "fsType readOnly",
     "*.rbd": "fsType keyring secretRef user",
-    "PersistentVolume.spec": f"""{_SOURCES_WITHOUT_LIMITS} local mountOptions
+    "PersistentVolume.spec": f"""{_SOURCES_WITHOUT_LIMITS} hostPath local mountOptions
         persistentVolumeReclaimPolicy""",
     "PersistentVolume.spec.claimRef": "apiVersion fieldPath kind resourceVersion",
     "PersistentVolume.spec.csi": """controllerExpandSecretRef controllerPublishSecretRef fsType

@@ -62,6 +62,8 @@ class Kind(Generic[Model, WireForm]):
     write: Callable[[Model, datetime], Json]
     """The inverse of `read`, for `berth snapshot`. `as_manifest` adds the kind and the name."""
     _: KW_ONLY
+    api_kind: str = ""
+    """Its `kind` in Kubernetes, if the model has another name because API groups share that one."""
     subject: str = "cluster"
     """The log's subject for this kind, which decides the service that watches it."""
     optional: bool = False

@@ -60,4 +60,8 @@ def as_manifest(item: AnyObject, now: datetime) -> Json:
     body = kind.write(item, now)
     namespace = item.namespace if isinstance(item, NamespacedObject) else None
     metadata = omit_empty(name=item.name, namespace=namespace) | body.pop("metadata", {})
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata} | body
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.api_kind or kind.name,
+        "metadata": metadata,
+    } | body

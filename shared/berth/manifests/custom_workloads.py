@@ -5,8 +5,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from berth.errors import InputError
 from berth.files.documents import Document, as_boolean
+from berth.kinds.pod.membership import KOORDINATOR_MINIMUM, KOORDINATOR_NAME
 from berth.manifests import wire
 from berth.manifests.manifest import Json, Manifest, dig, read_as
+from berth.model.gang import TOPOLOGY_PREFERRED, TOPOLOGY_REQUIRED
 from berth.model.pod import Pod
 from berth.model.workload import Workload, workload_of
 
@@ -21,6 +23,8 @@ SCALED_OBJECT = "ScaledObject"
 _LEADER_SET = "leaderworkerset.sigs.k8s.io/"
 _KUBEFLOW = "training.kubeflow.org/"
 _JOB_SET = "jobset.sigs.k8s.io/"
+_RAY_GANG = "ray.io/gang-scheduling-enabled"
+_GANG_SCHEDULERS = ("volcano", "scheduler-plugins-scheduler", "koord-scheduler")
 
 # The resources of the containers that KubeRay adds.
 _RAY_AUTOSCALER: Json = {"limits": {"cpu": "500m", "memory": "512Mi"}}
@@ -259,6 +263,37 @@ def pod_labels(workload: Manifest, role: Role, index: int) -> dict[str, str]:
     if kind.group_label:
         labels[kind.group_label] = str(group)
     return role.template.metadata.labels | labels
+
+
+def gang_annotations(workload: Manifest, roles: list[Role], role: Role, index: int) -> Json:
+    """In place of the PodGroup that the operator would make, where the workload asks for one."""
+    spec, name = Fields(workload.content.get("spec"), "spec"), workload.metadata.name
+    minimum = sum(each.groups * each.group_size for each in roles)
+    schedulers = {each.template.spec.get("schedulerName") for each in roles}
+    has_gang_scheduler = not schedulers.isdisjoint(_GANG_SCHEDULERS)
+    with workload.error_context():
+        if workload.kind == "VolcanoJob":
+            minimum = spec.count("minAvailable", minimum) or minimum
+        elif workload.kind == "LeaderWorkerSet":
+            if "volcano" not in schedulers or spec.at("startupPolicy").content == "LeaderReady":
+                return {}
+            name, minimum = f"{name}-{index // role.group_size}", 1 + roles[1].group_size
+        elif CUSTOM_KINDS[workload.kind].group == "ray.io":
+            is_asked = as_boolean(workload.metadata.labels.get(_RAY_GANG, "")) is True
+            if role.name == "submitter" or not (is_asked or has_gang_scheduler):
+                return {}
+            minimum -= roles[-1].name == "submitter"
+        elif CUSTOM_KINDS[workload.kind].group == "kubeflow.org":
+            if not (has_gang_scheduler or spec.at("runPolicy.schedulingPolicy").content):
+                return {}
+            minimum = spec.count("runPolicy.schedulingPolicy.minAvailable", minimum)
+        else:
+            return {}
+    own = dig(workload.content, "metadata", "annotations") if workload.kind == "VolcanoJob" else {}
+    topology = {
+        k: v for k, v in (own or {}).items() if k in (TOPOLOGY_REQUIRED, TOPOLOGY_PREFERRED)
+    }
+    return {KOORDINATOR_NAME: name, KOORDINATOR_MINIMUM: str(minimum)} | topology
 
 
 def role_of(pod: Pod) -> tuple[Workload, str]:

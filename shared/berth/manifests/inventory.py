@@ -26,7 +26,7 @@ from berth.manifests.manifest import (
 )
 
 _GROUPS = {
-    **{kind.name: kind.group for kind in KINDS.values()},
+    **{kind.name: kind.group for kind in KINDS.values() if not kind.api_kind},
     "Deployment": "apps",
     "Job": "batch",
     "CronJob": "batch",
@@ -34,6 +34,7 @@ _GROUPS = {
     "NodeMetrics": "metrics.k8s.io",
     "PodMetrics": "metrics.k8s.io",
 }
+_BY_API_KIND = {(k.group, k.api_kind): k.name for k in KINDS.values() if k.api_kind}
 _NAME = re.compile(r"[A-Za-z0-9._-]*")
 _FORMER_GROUP = "extensions"
 _NO_MISSPELLINGS = ("VirtualMachineInstancePreset",)
@@ -66,7 +67,7 @@ class Inventory:
         self._generated: set[Identity] = set()
         skipped: Counter[str] = Counter()
         for document in documents:
-            if kind := custom_kind(document):
+            if kind := custom_kind(document) or _renamed_kind(document):
                 self._add(self._identified(document, kind))
             elif label := _unread_kind(document):
                 skipped[label] += 1
@@ -131,7 +132,15 @@ class Inventory:
 
 
 def is_read(document: Document) -> bool:
-    return _unread_kind(document) is None
+    return bool(_renamed_kind(document)) or _unread_kind(document) is None
+
+
+def _renamed_kind(document: Document) -> str | None:
+    """Berth's name for a kind that only its API group tells from others, such as PodGroup."""
+    if document.kind is None:
+        return None
+    group = str(document.content.get("apiVersion") or "").rpartition("/")[0]
+    return _BY_API_KIND.get((group, document.kind))
 
 
 def _is_kindless_object(document: Document) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 from berth.errors import InputError
 from berth.files.limits import FILE_BYTES_MAX
 from berth.kinds.daemon_set import daemon_node, daemon_tolerations, should_run_daemon
+from berth.kinds.pod.membership import COSCHEDULING_LABEL, KOORDINATOR_NAME, VOLCANO_GROUP
 from berth.kinds.pod.read import read_pod
 from berth.kinds.pod.wire import WirePod
 from berth.kinds.pod.write import write_tolerations
@@ -19,6 +20,7 @@ from berth.manifests.custom_workloads import (
     EXCLUSIVE_TOPOLOGY,
     ROLLOUT,
     ROLLOUT_HASH_LABEL,
+    gang_annotations,
     is_suspended,
     pod_labels,
     role_of,
@@ -29,6 +31,7 @@ from berth.manifests.manifest import Identity, Json, Manifest, Notes, dig, stabl
 from berth.manifests.scaling import Scaler, Strategy, scaled_value, strategy_of
 from berth.manifests.storage import pvc_from_template
 from berth.model.kinds import PodDisruptionBudget
+from berth.model.kueue import QUEUE_LABEL
 from berth.model.node import Node
 from berth.model.pod import Pod
 
@@ -36,7 +39,6 @@ PODS_MAX = 150_000
 """The most that Kubernetes supports in one cluster."""
 
 _HASH_LABELS = {"Deployment": "pod-template-hash", ROLLOUT: ROLLOUT_HASH_LABEL}
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _TEMPLATE = "spec.template."
 _API_VERSIONS = {"ReplicationController": "v1", "Job": "batch/v1"}
 _REQUIRED_TERMS = (
@@ -129,6 +131,9 @@ class Controllers:
         for key in EXCLUSIVE_TOPOLOGY:
             if dig(owner.content, "metadata", "annotations", key):
                 self._inventory.unjudged.append(f"{owner.title} has {key}, which Berth ignores")
+        if (mode := dig(owner.content, "spec", "networkTopology")) and dig(mode, "mode") != "soft":
+            lack = "has spec.networkTopology, which Berth cannot evaluate"
+            self._inventory.unjudged.append(f"{owner.title} {lack}")
         reference = owner.as_owner(str(owner.content["apiVersion"]))
         for role in roles:
             groups = role.groups
@@ -141,6 +146,9 @@ class Controllers:
                     "labels": pod_labels(owner, role, index),
                     "annotations": template.metadata.annotations,
                 }
+                if not _names_a_gang(template):
+                    gang = gang_annotations(owner, roles, role, index)
+                    metadata["annotations"] = template.metadata.annotations | gang
                 yield owner.child("Pod", metadata | reference, template.spec, role.field)
 
     def _scaled(self, owner: Manifest, stated: int, role: str = "", pods_each: int = 1) -> int:
@@ -153,7 +161,7 @@ class Controllers:
 
     def _is_held(self, owner: Manifest, suspended: bool) -> bool:
         """A job for Kueue is submitted suspended, and Kueue starts it."""
-        is_submitted = _QUEUE_LABEL in owner.metadata.labels and not owner.content.get("status")
+        is_submitted = QUEUE_LABEL in owner.metadata.labels and not owner.content.get("status")
         if is_submitted:
             self._notes.add("Kueue's quotas are not checked", owner.title)
         elif suspended:
@@ -266,6 +274,12 @@ class Controllers:
         owned = owner.as_owner(_API_VERSIONS.get(owner.kind, "apps/v1"))
         metadata = {"name": name, "labels": labels, "annotations": template.metadata.annotations}
         return owner.child("Pod", metadata | owned, template.spec, _TEMPLATE)
+
+
+def _names_a_gang(template: wire.Template) -> bool:
+    keys = {*template.metadata.labels, *template.metadata.annotations}
+    names = (COSCHEDULING_LABEL, VOLCANO_GROUP, KOORDINATOR_NAME)
+    return "schedulingGroup" in template.spec or not keys.isdisjoint(names)
 
 
 def _controller_of(manifest: Manifest) -> Identity | None:

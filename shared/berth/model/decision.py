@@ -75,6 +75,33 @@ class Observation(Struct, frozen=True, gc=False):
     objections: tuple[str, ...] = ()
 
 
+class GangAttempt(Struct, frozen=True, gc=False, omit_defaults=True):
+    """The attempt to place a whole gang, of which a decision is one member's part."""
+
+    id: str
+    """The same in each of the attempt's decisions, which are logged together."""
+    name: str
+    minimum: int
+    members: int
+    """How many exist and count: those placed before, those that succeeded, and ungated ones."""
+    counted: int
+    """Of those, how many were placed before or had succeeded."""
+    fit: int
+    """How many more fit. If the gang starts, that many were placed."""
+    code: str = ""
+    """Why the gang does not start, as a diagnosis's code. Empty if it does."""
+    domain: dict[str, str] = {}
+    """The node label and value that all the placed or nominated members share, if one was asked."""
+    within: dict[str, str] = {}
+    """The labels of the nodes that were judged for this member."""
+    spare: bool = False
+    """The gang has its minimum without this member."""
+    starvation: str = ""
+    """`holding` if it keeps its nominated nodes' room, or `behind` if another gang does."""
+    priority: int = 0
+    """The gang's, at which its members preempt and hold room on their nominated nodes."""
+
+
 class Decision(Struct, frozen=True, gc=False, omit_defaults=True):
     """One attempt to place a pod. Fields with defaults appear in JSON only when they apply."""
 
@@ -102,6 +129,9 @@ class Decision(Struct, frozen=True, gc=False, omit_defaults=True):
     devices: tuple[DeviceChoice, ...] = ()
     deallocation: Deallocation | None = None
     """Only in an `unschedulable` decision."""
+    gang: GangAttempt | None = None
+    victim_nodes: dict[str, str] = {}
+    """By UID, the node of each victim that is not on `nominated`, but goes with its gang."""
 
     @property
     def reservations(self) -> tuple[Reservation, ...]:

@@ -40,6 +40,8 @@ class ExtenderCall(Value, frozen=True):
     """For filter and prioritize, sorted."""
     victims: dict[str, Victims] = {}
     """For preempt, by node."""
+    pod_uid: str = ""
+    """Set for a member of a gang, since one attempt then asks about many pods."""
 
 
 class ExtenderReply(Value, frozen=True):

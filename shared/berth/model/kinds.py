@@ -2,6 +2,8 @@
 
 from berth.model.base import ClusterObject, NamespacedObject, Value
 from berth.model.devices import DeviceObject
+from berth.model.gang import GroupObject
+from berth.model.kueue import KueueObject
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.policies import PolicyObject
@@ -98,6 +100,8 @@ AnyObject = (
     | PolicyObject
     | StorageObject
     | DeviceObject
+    | GroupObject
+    | KueueObject
     | NodeResourceTopology
     | NodeMetric
     | ConfigMap

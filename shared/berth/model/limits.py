@@ -12,6 +12,9 @@ from berth.model.pod import Pod, PodAffinity, PodTerm
 from berth.model.selectors import NodeAffinity, NodeTerm, Requirement
 from berth.model.topology import shape_of
 
+LABEL_KEY_MAX = 317
+"""The longest key that a label can have. A name that a gang's annotation gives is cut there."""
+
 _NO_RULES, _ANY_NODE = PodAffinity(), NodeAffinity()
 _AFFINITY, _ANTI_AFFINITY = "spec.affinity.podAffinity", "spec.affinity.podAntiAffinity"
 _OVER = "(over the limit of"

@@ -31,3 +31,5 @@ class Node(ClusterObject, frozen=True):
     unreadable: str | None = None
     """Why the object could not be read. Such a node takes no pods."""
     declared_features: tuple[str, ...] = ()
+    removal_annotations: dict[str, str] = {}
+    """Those of `model/eviction.py`. No decision depends on them."""

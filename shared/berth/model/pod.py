@@ -106,6 +106,21 @@ class KubeletRejection(Value, frozen=True):
     """None if Berth did not place the pod."""
 
 
+class Membership(Value, frozen=True, cache_hash=True):
+    """The gang that a pod names, and what the pod's annotations say of it."""
+
+    name: str
+    kind: str = ""
+    """Of the group's object. Empty for Koordinator's annotations, which need none."""
+    minimum: str = ""
+    """Koordinator's `min-available`, as written."""
+    task: str = ""
+    topology_required: str = ""
+    topology_preferred: str = ""
+    within: tuple[tuple[str, str], ...] = ()
+    """Only while its gang is being tried: the node labels and values that it is confined to."""
+
+
 class Pod(NamespacedObject, frozen=True):
     uid: str
     scheduler: str = "default-scheduler"
@@ -169,7 +184,15 @@ class Pod(NamespacedObject, frozen=True):
     volume_images: tuple[str, ...] = ()
     """The reference of each volume that is an image."""
     group: str = ""
-    """Its PodGroup's name. For 1.35's `workloadRef`: WORKLOAD/GROUP, or WORKLOAD/GROUP/REPLICA."""
+    """Only in a pod that is held for 1.35's `workloadRef`: WORKLOAD/GROUP[/REPLICA]."""
+    gang: Membership | None = None
+
+    empty_dirs: tuple[str, ...] = ()
+    """The names of its emptyDir volumes, other than those in memory."""
+    host_paths: tuple[str, ...] = ()
+    """The names of its hostPath volumes, and never their paths."""
+    eviction_annotations: dict[str, str] = {}
+    """Those of `model/eviction.py`. No decision depends on these three fields."""
 
     @property
     def key(self) -> str:

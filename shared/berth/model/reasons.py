@@ -41,6 +41,7 @@ class Reason(Enum):
 
     # The filters give these node by node.
     NODE_UNSCHEDULABLE = "node(s) were unschedulable"
+    OUTSIDE_GANG_DOMAIN = "node(s) were outside the gang's {} domain"
     NODE_NAME = "node(s) didn't match the requested node name"
     UNTOLERATED_TAINT = "node(s) had untolerated taint(s)"
     NODE_NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
@@ -94,6 +95,7 @@ class Cause(Enum):
     """What an explanation groups nodes by. It is finer than a reason: it names the taint, say."""
 
     CORDONED = "cordoned"
+    OUTSIDE_GANG_DOMAIN = "outside its gang's domain {}"
     BEING_DRAINED = "being drained"
     TAINT = "taint {}"
     ASSORTED_TAINTS = "an untolerated taint"

@@ -1,15 +1,15 @@
 """The devices that drivers publish, and which claims hold them, for the node map."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from datetime import datetime
 from typing import cast
 
 from msgspec import Struct
 
+from berth.capacity.devices import current_slices
 from berth.events.ledger import Ledger
 from berth.model.decision import PodRef
-from berth.model.devices import DeviceId, Quantities, ResourceClaim, ResourceSlice
+from berth.model.devices import DeviceId, Quantities, ResourceClaim
 from berth.questions.source import ClusterSource
 
 
@@ -49,7 +49,7 @@ def devices(source: ClusterSource, node: str | None, at: datetime | None) -> Dev
     holders, asked = _holders(ledger), ledger.nodes.get(node or "")
     counts = defaultdict[str, dict[str, DeviceCount]](lambda: defaultdict(DeviceCount))
     items = []
-    for each in _current_slices(ledger):
+    for each in current_slices(ledger):
         for device in each.devices:
             nodes, key = each.nodes or device.nodes, DeviceId(each.driver, each.pool, device.name)
             if nodes and nodes.name:
@@ -59,13 +59,6 @@ def devices(source: ClusterSource, node: str | None, at: datetime | None) -> Dev
             if nodes and asked and nodes.matches(asked.name, asked.labels):
                 items.append(NodeDevice(*key, device.capacity, bool(nodes.name), holders[key]))
     return Devices(counts, items)
-
-
-def _current_slices(ledger: Ledger) -> Iterator[ResourceSlice]:
-    slices = cast(dict[str, ResourceSlice], ledger.objects["ResourceSlice"]).values()
-    ordered = sorted(slices, key=lambda each: (each.driver, each.pool, each.generation, each.name))
-    newest = {(each.driver, each.pool): each.generation for each in ordered}
-    return (each for each in ordered if each.generation == newest[each.driver, each.pool])
 
 
 def _holders(ledger: Ledger) -> defaultdict[DeviceId, list[Holder]]:

@@ -9,17 +9,16 @@ from berth.client.types import Diagnosed, Pending, WaitingPod
 from berth.engine.engine import Engine
 from berth.events.ledger import Ledger
 from berth.explain.answer import Advice, Diagnosis
-from berth.explain.causes import find_cause
 from berth.explain.context import PodContext, profile_for
-from berth.explain.diagnosis import advice_for, diagnose, shape_of
-from berth.explain.filter_results import FilterResults
+from berth.explain.diagnosis import advice_for, diagnose, finding_for, shape_of
+from berth.explain.kueue import Queues
 from berth.explain.missing_pods import MissingPods, failure_of
 from berth.explain.outside import Advised, OutsideCauses, bind_refused, not_starting
 from berth.model.decision import PodRef
 from berth.model.pod import Pod
 from berth.model.workload import workload_of
 from berth.questions.source import ClusterSource, engine_of
-from berth.questions.workloads import Target
+from berth.questions.workloads import POD_GROUP, Target
 
 # Advice is proved by trials, which cost far more than a diagnosis.
 ADVISED_GROUPS_MAX = 100
@@ -47,7 +46,8 @@ def pending(
         notes += (f"only the first {ADVISED_GROUPS_MAX} groups have advice; ask `berth why`",)
     stuck = [(pod, found) for pod in pods if (found := not_starting(pod))]
     others = [group for _, group in _grouped(stuck)]
-    others += [each for each in _refused(ledger) if is_wanted(each.namespace, each.since)]
+    without_pods = (*_refused(ledger), *_queued(ledger, groups))
+    others += [each for each in without_pods if is_wanted(each.namespace, each.since)]
     others.sort(key=lambda each: (each.since or now, each.namespace, each.name))
     if at:
         groups, others = list(map(_without_commands, groups)), list(map(_without_commands, others))
@@ -66,7 +66,7 @@ def _diagnosed(engine: Engine, waiting: list[Pod], now: datetime) -> list[Diagno
     def judge(pod: Pod) -> _Judged:
         if ledger.reserved_node(pod.uid):
             return pod, bind_refused(pod)
-        shape = shape_of(pod, ledger)
+        shape = shape_of(pod, engine)
         if shape not in by_shape:
             by_shape[shape] = diagnose(engine, pod, now, ledger.standing.get(pod.uid))
         inside = by_shape[shape]
@@ -81,11 +81,12 @@ def _diagnosed(engine: Engine, waiting: list[Pod], now: datetime) -> list[Diagno
 
 
 def _advice(engine: Engine, pod: Pod, diagnosis: Diagnosis, now: datetime) -> Advice | None:
-    if diagnosis.code in ("cannot-tell", "error") or pod.uid in engine.ledger.nominations:
+    is_nominated = pod.uid in engine.ledger.nominations and "gang" not in diagnosis.figures
+    if diagnosis.code in ("cannot-tell", "error") or is_nominated:
         return None
     profile, latest = profile_for(engine, pod.scheduler), engine.ledger.standing.get(pod.uid)
-    results = FilterResults(PodContext(engine, pod, profile, now, latest), steered=False)
-    return advice_for(find_cause(results))
+    found = finding_for(PodContext(engine, pod, profile, now, latest))
+    return advice_for(found) if found else None
 
 
 def _grouped(judged: Iterable[_Judged]) -> list[tuple[Pod, Diagnosed]]:
@@ -93,7 +94,12 @@ def _grouped(judged: Iterable[_Judged]) -> list[tuple[Pod, Diagnosed]]:
     groups: dict[tuple[Target, str | None], tuple[Pod, Diagnosed]] = {}
     for pod, found in judged:
         diagnosis, advice = found or (None, None)
-        target = Target(pod.namespace, *(workload_of(pod) or ("Pod", pod.name)))
+        gang = (
+            (POD_GROUP, pod.gang.name)
+            if pod.gang and diagnosis and "gang" in diagnosis.figures
+            else None
+        )
+        target = Target(pod.namespace, *(gang or workload_of(pod) or ("Pod", pod.name)))
         key = (target, diagnosis.code if diagnosis else None)
         if key not in groups:
             said = pod.status.unscheduled if pod.status else None
@@ -104,6 +110,18 @@ def _grouped(judged: Iterable[_Judged]) -> list[tuple[Pod, Diagnosed]]:
         own = None if diagnosis == group.diagnosis else diagnosis
         group.pods.append(WaitingPod(PodRef(pod.namespace, pod.name, pod.uid), pod.created, own))
     return list(groups.values())
+
+
+def _queued(ledger: Ledger, groups: list[Diagnosed]) -> Iterator[Diagnosed]:
+    """The jobs that Kueue holds back before they have any pod."""
+    queues = Queues(ledger)
+    told = {(g.namespace, g.diagnosis.figures.get("workload")) for g in groups if g.diagnosis}
+    for each in queues.workloads.values():
+        owner = next((owner for owner in each.owners if owner.kind != "Pod"), None)
+        if owner and (each.namespace, each.name) not in told and (found := queues.diagnosis(each)):
+            name = str(Target(None, owner.kind, owner.name))
+            since = each.no_quota.since if each.no_quota else None
+            yield Diagnosed(each.namespace, name, since, found, None, [])
 
 
 def _refused(ledger: Ledger) -> Iterator[Diagnosed]:

@@ -46,7 +46,7 @@ _NO_PODS = (
 
 
 def fit(source: ClusterSource, request: FitRequest, at: datetime | None) -> Fit:
-    placer, notes = _placer_at(source, at, request.config)
+    placer, notes = placer_at(source, at, request.config)
     ledger = placer.engine.ledger
     nodes = list(ledger.nodes.values())
     if not _NAMESPACE.fullmatch(namespace := request.namespace or "default"):
@@ -152,6 +152,10 @@ def _upgrades(
                     placer.remove(pod)
             strategy = manifests.strategies.get(role.workload, {}).get(role.name)
             staying = [pod for pod in pods if not pod.terminating]
+            if any(pod.gang for pod in (*staying, *new.get(role, ()))):
+                for pod in staying:  # No rollout is simulated: a gang is replaced whole.
+                    placer.remove(pod)
+                continue
             yield str(role), Upgrade(staying, *(strategy or (0, len(new.get(role, ())))))
 
 
@@ -183,7 +187,7 @@ def drain(
     source: ClusterSource, request: DrainRequest, at: datetime | None
 ) -> Iterator[Drain | JobProgress]:
     """Yields its progress first, since a zone of a large cluster has tens of thousands of pods."""
-    placer, notes = _placer_at(source, at, request.config)
+    placer, notes = placer_at(source, at, request.config)
     source.require("Node")
     names = draining.choose_nodes(placer.engine.ledger.nodes, request.nodes, request.selector)
     table = placer.engine.cluster.table
@@ -195,13 +199,13 @@ def drain(
 
 
 def vms(source: ClusterSource, namespace: str | None, name: str | None, at: datetime | None) -> Vms:
-    placer, notes = _placer_at(source, at, None)
+    placer, notes = placer_at(source, at, None)
     source.require("VirtualMachineInstance")
     found = judge_vms(placer, namespace, name)
     return replace(found, notes=(*found.notes, *notes))
 
 
-def _placer_at(
+def placer_at(
     source: ClusterSource, at: datetime | None, config: Config | None
 ) -> tuple[Placer, list[str]]:
     """Also returns the notes that every answer about this state should carry."""

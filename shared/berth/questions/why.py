@@ -1,8 +1,6 @@
 """`berth why`: finds the pod, chooses the moment to explain, and asks `berth.explain`."""
 
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
 
@@ -13,12 +11,13 @@ from berth.explain.answer import Explanation, Member, WorkloadPods
 from berth.explain.context import PodTimeline
 from berth.explain.disruptions import how_it_is_ending
 from berth.explain.explaining import explain_decision, explain_state, outline
+from berth.explain.gangs import without_members
+from berth.explain.kueue import Queues
 from berth.explain.missing_pods import MissingPods
 from berth.explain.outside import Advised, OutsideCauses, bind_refused, not_starting
 from berth.model.decision import Decision
 from berth.model.pod import Pod
-from berth.model.visibility import is_visible
-from berth.model.workload import workload_of
+from berth.questions.finding_pods import Latest, find_pods, groups_in, is_of
 from berth.questions.source import (
     PODS_MAX,
     ClusterSource,
@@ -27,13 +26,10 @@ from berth.questions.source import (
     StateLost,
     engine_of,
 )
-from berth.questions.workloads import Target, Workload, parse_target
-from berth.words import clock, counted, duration, listed, nearest, pod_name
+from berth.questions.workloads import Target, Workload
+from berth.words import clock, counted, duration, listed, pod_name
 
 _STATES = ("Pending", "Starting", "Running", "Terminating", "Failed", "Succeeded", "Deleted")
-
-Latest = Callable[[], ClusterState]
-"""Gives the latest state, which is slow to get and not always needed."""
 
 
 def why(
@@ -120,7 +116,7 @@ def _why_then(
 ) -> Explanation:
     """Judges the pod anew on a past state. Of a workload's pods, one that waited is chosen."""
     when = f"At {clock(then.time)},"
-    pods = [p for p in then.ledger.pods.values() if _is_of(p, target) and uid in (None, p.uid)]
+    pods = [p for p in then.ledger.pods.values() if is_of(p, target) and uid in (None, p.uid)]
     pod = min(pods, key=lambda p: (not p.awaits_node, p.created or then.time, p.name), default=None)
     if target.kind != "Pod" and not (pod and pod.awaits_node):
         cause = _missing_pods(lambda: then, target, has_pods=bool(pods))
@@ -162,15 +158,6 @@ def _why_then(
         )
     answer = " ".join(filter(None, (when, explanation.answer, _end_of_wait(timeline))))
     return replace(explanation, answer=answer, attempts=timeline.attempts)
-
-
-def _is_of(pod: Pod, target: Target) -> bool:
-    if pod.namespace != target.namespace:
-        return False
-    if target.kind == "Pod":
-        return pod.name == target.name
-    owner = pod.controller
-    return owner is not None and target[1:] in (workload_of(pod), (owner.kind, owner.name))
 
 
 def _absent(target: Target, found: list[PodVersion], time: datetime) -> str:
@@ -247,7 +234,9 @@ def _why_workload(
     source: ClusterSource, latest: Latest, target: Target, found: list[PodVersion], node: str | None
 ) -> Explanation:
     existing = [version for version in found if version.valid_to is None]
-    members = sorted(existing or found, key=lambda version: _STATES.index(_state(version)))
+    members = sorted(
+        existing or found, key=lambda each: (_STATES.index(_state(each)), bool(each.pod.gates))
+    )
     states = listed([f"{n:,} {state}" for state, n in Counter(map(_state, members)).items()], 7)
     if not found:
         summary = f"{target} has no pods."
@@ -272,13 +261,20 @@ def _why_workload(
 
 def _missing_pods(latest: Latest, target: Target, *, has_pods: bool) -> Advised | None:
     try:
-        missing = MissingPods(latest().ledger)
+        ledger, now, _ = latest()
     except StateLost:
         return None
-    controller = missing.controller(target.namespace or "", Workload(target.kind, target.name))
-    if controller is None:
-        return None
-    return missing.refusal(controller) or (None if has_pods else missing.without_pods(controller))
+    missing, queues, namespace = MissingPods(ledger), Queues(ledger), target.namespace or ""
+    workload = None if has_pods else queues.owned_by(namespace, target.kind, target.name)
+    if workload and (queued := queues.diagnosis(workload)):
+        return Advised(queued, queues.advice(workload, engine_of(ledger), now))
+    controller = missing.controller(namespace, Workload(target.kind, target.name))
+    if controller:
+        return missing.refusal(controller) or (
+            None if has_pods else missing.without_pods(controller)
+        )
+    groups = (group for group, named in groups_in(ledger) if named == target and not has_pods)
+    return next((Advised(*without_members(group)) for group in groups), None)
 
 
 def _state(version: PodVersion) -> str:
@@ -292,66 +288,3 @@ def _state(version: PodVersion) -> str:
     if pod.node is None:
         return "Pending"
     return "Starting" if pod.phase == "Pending" else "Running"
-
-
-def find_pods(
-    source: ClusterSource, text: str, namespace: str | None, latest: Latest | None = None
-) -> tuple[Target, list[PodVersion]]:
-    """Existing pods come first. Without a namespace, the name must be unique among namespaces.
-
-    With `latest`, a workload that has never had a pod is found too.
-    """
-    targets = parse_target(text, namespace)
-    for target in targets:
-        if target.kind == "Pod":
-            found = source.pods(target.namespace, target.name)
-        else:
-            found = source.pods_of(target.namespace, Workload(target.kind, target.name))
-        if found:
-            return _in_one_namespace(target, found)
-    wanted, known = targets[0], []
-    if latest and wanted.kind != "Pod":
-        with suppress(StateLost):
-            controllers = MissingPods(latest().ledger).controllers(every=True)
-            known = [Target(each.namespace, each.kind, each.name) for each in controllers]
-    named = sorted(
-        t for t in known if t[1:] == wanted[1:] and wanted.namespace in (None, t.namespace)
-    )
-    if len(named) > 1:
-        raise _in_several(wanted, named)
-    if named:
-        return named[0], []
-    source.require("Pod")
-    raise InputError(_unknown(source, wanted, known))
-
-
-def _in_several(target: Target, choices: list[Target]) -> InputError:
-    return InputError(f"{str(target)!r} is in several namespaces; there are {listed(choices, 5)}")
-
-
-def _in_one_namespace(target: Target, found: list[PodVersion]) -> tuple[Target, list[PodVersion]]:
-    existing = [version for version in found if version.valid_to is None]
-    namespaces = sorted({version.pod.namespace for version in existing or found})
-    if len(namespaces) > 1:
-        raise _in_several(target, [target._replace(namespace=each) for each in namespaces])
-    pods = [version for version in found if version.pod.namespace == namespaces[0]]
-    return target._replace(namespace=namespaces[0]), pods
-
-
-def _unknown(source: ClusterSource, wanted: Target, controllers: list[Target]) -> str:
-    known = [Target(namespace, *workload) for namespace, workload in source.workloads()]
-    known = sorted({*known, *(each for each in controllers if each.kind == wanted.kind)})
-    if wanted.kind == "Pod":
-        split = (name.partition("/") for name in source.pod_names())
-        known += [Target(namespace, "Pod", name) for namespace, _, name in split]
-    by_name: dict[str, list[Target]] = {}
-    for target in known:
-        if is_visible(target.namespace or ""):
-            by_name.setdefault(target.name, []).append(target)
-    near = [
-        str(target)
-        for name in nearest(wanted.name, by_name)
-        for target in sorted(by_name[name], key=lambda each: each.namespace != wanted.namespace)
-    ]
-    hint = f"; the nearest: {', '.join(near[:5])}" if near else ""
-    return f"Berth has seen no pod{' of' * (wanted.kind != 'Pod')} {str(wanted)!r}{hint}"

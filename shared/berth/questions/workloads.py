@@ -6,6 +6,14 @@ from berth.errors import InputError
 from berth.model.workload import Workload as Workload
 from berth.model.workload import workload_of as workload_of
 
+POD_GROUP = "PodGroup"
+"""As a target's kind, it stands for a gang of any format."""
+
+OPERATED_KINDS = (
+    *("JobSet", "LeaderWorkerSet", "RayCluster", "RayJob", "RayService", "SparkApplication"),
+    *("MPIJob", "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"),
+)
+
 _SHORT_NAMES = {
     "Pod": "po",
     "Deployment": "deploy",
@@ -16,12 +24,15 @@ _SHORT_NAMES = {
     "Job": "job",
     "CronJob": "cj",
     "VirtualMachineInstance": "vmi",
+    POD_GROUP: "podgroup",
 }
 _KINDS = {
     spelling: kind
     for kind, short in _SHORT_NAMES.items()
     for spelling in (short, kind.lower(), f"{kind.lower()}s")
 } | dict.fromkeys(("vm", "virtualmachine", "virtualmachines"), "VirtualMachineInstance")
+_KINDS |= dict.fromkeys(("pg", "gang"), POD_GROUP) | {"lws": "LeaderWorkerSet", "vcjob": "Job"}
+_KINDS |= {kind.lower() + s: kind for kind in OPERATED_KINDS for s in ("", "s")}
 _KIND_LIST = ", ".join(list(_SHORT_NAMES.values())[1:])
 
 

@@ -11,7 +11,7 @@ from berth.bus.log import Log
 from berth.bus.outbox import Outbox
 from berth.bus.reader import fold
 from berth.events.ledger import Ledger
-from berth.events.types import Changed, Event, Listing, Subject
+from berth.events.types import Changed, Event, Listing, Subject, WatcherStarted
 from berth.kinds.registry import REQUIRED, AnyKind, kinds_on
 from berth.kube.client import KubeClient
 from berth.kube.watch import ListWatcher, Notice, OptionalListWatcher, Seen
@@ -47,7 +47,8 @@ class Reflector:
         await reader.close()
         kinds = kinds_on(subject)
         # Even with no kind to name, this append fences the previous writer.
-        await appender.append([Listing(tuple(kind.name for kind in kinds if kind.listed_at_start))])
+        listing = Listing(tuple(kind.name for kind in kinds if kind.listed_at_start))
+        await appender.append([WatcherStarted(), listing] if subject == "cluster" else [listing])
         return cls(kinds, ledger, Outbox(appender))
 
     @property

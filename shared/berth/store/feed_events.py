@@ -125,7 +125,8 @@ def _preempted(wanted: DecisionFilter, first: int, last: int) -> Query:
     """An eviction is about both the victim and the preemptor, and about the victim's node."""
     a, e, earlier = attempts.c, evictions.c, evictions.alias().c
     names = DecisionFilter(wanted.namespace, wanted.pod)
-    node = a.document["nominated"].as_string()
+    elsewhere = a.document["victim_nodes"].op("->>")(e.pod_uid)
+    node = func.coalesce(elsewhere, a.document["nominated"].as_string(), type_=Text)
     of_decision = [
         and_(true(), *conditions(names)) | and_(true(), *conditions(names, evictions)),
         node == wanted.node if wanted.node else true(),

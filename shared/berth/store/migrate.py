@@ -6,6 +6,7 @@ from sqlalchemy import Connection, func, select
 
 from berth.errors import InputError
 from berth.store.database import Database, NewerSchema, check_schema
+from berth.store.retention import add_missing_partitions
 
 # Alembic takes no lock of its own.
 _LOCK = int.from_bytes(b"berth")
@@ -16,6 +17,7 @@ async def migrate(database: Database) -> None:
         async with database.transaction() as connection:
             await connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
             await connection.run_sync(_upgrade, database.where)
+            await add_missing_partitions(connection)
     except NewerSchema as error:
         raise InputError(str(error)) from error  # Waiting would not help.
 

@@ -43,6 +43,15 @@ ON CONFLICT (pod_uid) DO UPDATE SET (id, time, outcome, node, message, document)
     excluded.id, excluded.time, excluded.outcome, excluded.node, excluded.message, excluded.document
 )
 """)
+_MISSING_PARTITIONS = text("""
+SELECT parent, number
+FROM unnest(CAST(:parents AS text[])) AS parent,
+    (SELECT number FROM eras UNION SELECT era FROM progress) AS numbers
+WHERE NOT EXISTS (
+    SELECT FROM pg_inherits JOIN pg_class ON oid = inhrelid
+    WHERE inhparent = to_regclass(parent) AND relname = parent || '_' || number
+)
+""")
 _KEEP_OPEN_WAITS = text("""
 UPDATE wait_changes SET era = (SELECT era FROM progress)
 WHERE era <= :era AND ordinal IN (
@@ -98,6 +107,13 @@ async def rotate_partitions(database: Database, if_older_than: timedelta) -> boo
             update(progress).values(era=last.era + 1, era_began=None, loose_bytes=0)
         )
     return True
+
+
+async def add_missing_partitions(connection: AsyncConnection) -> None:
+    """An older recorder that still led after a migration rotated only the tables that it knew."""
+    parents = {"parents": [table.name for table in PARTITIONED]}
+    for table, era in (await connection.execute(_MISSING_PARTITIONS, parents)).all():
+        await _add_partition(connection, table, era)
 
 
 async def newest_expired(

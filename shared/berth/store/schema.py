@@ -32,7 +32,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB, TSTZRANGE
 
 metadata = MetaData()
 
-REVISION = "0003"
+REVISION = "0004"
 """The number of the newest migration."""
 
 OPEN = 0

@@ -21,6 +21,8 @@ class Obstacle(Struct, frozen=True):
     victims: tuple[PodRef, ...]
     refused: bool = False
     """Whether the API server would not create the pod, so that no node was tried."""
+    gang: str = ""
+    """The name of the pod's gang, if `summary` says why that cannot start."""
 
 
 class Limit(Struct, frozen=True):
@@ -52,7 +54,7 @@ class WorkloadFit(Struct, frozen=True, kw_only=True):
     nodes: dict[str, int]
     """How many of its pods each node would get."""
     more: int | None = None
-    """How many further replicas would fit. None for a DaemonSet, or if not all were placed."""
+    """How many further replicas would fit. None for a DaemonSet, a gang, or one that is short."""
     more_is_bound: bool = False
     """Whether counting stopped at `more`, and still others would fit."""
     limits: tuple[Limit, ...] = ()

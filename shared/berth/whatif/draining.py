@@ -9,6 +9,7 @@ from berth.errors import InputError
 from berth.events.types import Changed
 from berth.explain.unread import unread_reasons
 from berth.model.decision import PodRef
+from berth.model.eviction import annotation_against_eviction, local_storage, stays_on_node
 from berth.model.node import CORDON, Node
 from berth.model.pod import Pod
 from berth.model.selectors import selects
@@ -18,7 +19,7 @@ from berth.whatif.evictions import Evictions
 from berth.whatif.label_selector import parse_selector
 from berth.whatif.migrating import Fleet
 from berth.whatif.placing import Placer, clauses, successor
-from berth.words import counted, listed, nearest, pod_name
+from berth.words import counted, listed, nearest, pod_name, titles
 from berth.words import unknown as unknown_name
 
 _OBSTACLES_MAX = 20
@@ -58,9 +59,9 @@ def _drain(placer: Placer, names: Sequence[str]) -> Drain:
     table = placer.engine.cluster.table
     on_nodes = [(pod, name) for name in names for pod in table.pods_on[table.row_of[name]].values()]
     known = {pod.uid for pod, _ in on_nodes}
-    on_nodes, held = _with_vms(Fleet(placer.engine), on_nodes, set(names))
+    on_nodes, held = with_vms(Fleet(placer.engine), on_nodes, set(names))
     on_nodes.sort(key=lambda pair: (pair[0].namespace, pair[0].name))
-    leaving = [(pod, name) for pod, name in on_nodes if not _stays(pod)]
+    leaving = [(pod, name) for pod, name in on_nodes if not stays_on_node(pod)]
     placer.drained, evictions = frozenset(names), Evictions(placer.engine.cluster)
     for name in names:
         node = placer.engine.ledger.nodes[name]
@@ -93,13 +94,19 @@ def _drain(placer: Placer, names: Sequence[str]) -> Drain:
         as_of=placer.now,
         nodes=tuple(names),
         moves=moves,
-        skipped=tuple(_ref(pod) for pod, _ in on_nodes if _stays(pod)),
+        skipped=tuple(_ref(pod) for pod, _ in on_nodes if stays_on_node(pod)),
         budgets=budgets,
-        notes=(*placer.notes(), *_about_templates(placer, pods), *_about_vms(evicted, known)),
+        notes=(
+            *placer.notes(),
+            *_about_templates(placer, pods),
+            *_about_vms(evicted, known),
+            *_about_gangs(pods),
+            *_about_losses(pods),
+        ),
     )
 
 
-def _with_vms(
+def with_vms(
     fleet: Fleet, on_nodes: list[tuple[Pod, str]], names: set[str]
 ) -> tuple[list[tuple[Pod, str]], dict[str, Obstacle]]:
     """Adds each VM's rules to its pod. Also gives, by UID, what holds a VM in place."""
@@ -111,11 +118,6 @@ def _with_vms(
             if vm.node and (reason := why_unmigratable(vm)):
                 held[pod.uid] = Obstacle(reason, None, None, None, ())
     return list(by_uid.values()), held
-
-
-def _stays(pod: Pod) -> bool:
-    """A static pod's controller is its node."""
-    return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")
 
 
 def _ref(pod: Pod) -> PodRef:
@@ -195,6 +197,19 @@ def _about_templates(placer: Placer, evicted: list[Pod]) -> Iterator[str]:
     used = {f"{p.namespace}/{e.template}" for p in evicted for e in p.resource_claims if e.template}
     if unseen := sorted(used - placer.engine.ledger.objects["ResourceClaimTemplate"].keys()):
         yield f"ResourceClaimTemplates that were not seen are taken to exist: {listed(unseen)}"
+
+
+def _about_gangs(evicted: list[Pod]) -> Iterator[str]:
+    if gangs := sorted({f"{pod.namespace}/{pod.gang.name}" for pod in evicted if pod.gang}):
+        yield f"evicting one member often restarts the whole job, in the gangs {listed(gangs)}"
+
+
+def _about_losses(evicted: list[Pod]) -> Iterator[str]:
+    """Neither stops an eviction, so neither changes the answer."""
+    if with_data := [pod for pod in evicted if local_storage(pod)]:
+        yield f"would lose the data in an emptyDir or a hostPath: {titles(with_data)}"
+    if marked := [pod for pod in evicted if annotation_against_eviction(pod)]:
+        yield f"annotated so that autoscalers do not evict them: {titles(marked)}"
 
 
 def _about_vms(evicted: list[tuple[Pod, str]], known: set[str]) -> Iterator[str]:

@@ -28,7 +28,7 @@ class Evictions:
         by_reason: defaultdict[tuple[PodDisruptionBudget, str], list[Pod]] = defaultdict(list)
         for pod in evicted:
             # The API server asks no budget about a pod that has not started.
-            budgets = self._covering(pod) if pod.phase != "Pending" else []
+            budgets = self.covering(pod) if pod.phase != "Pending" else []
             for budget in budgets:
                 if len(budgets) > 1:
                     by_reason[budget, "overlap"].append(pod)
@@ -50,7 +50,7 @@ class Evictions:
                 pods = tuple(PodRef(pod.namespace, pod.name, pod.uid) for pod in asking)
                 yield BudgetObjection(budget.key, allowed, len(pods), True, reason, pods)
 
-    def _covering(self, pod: Pod) -> list[PodDisruptionBudget]:
+    def covering(self, pod: Pod) -> list[PodDisruptionBudget]:
         return [budget for budget in self._budgets.candidates(pod.labels) if budget.covers(pod)]
 
     def _healthy(self) -> dict[PodDisruptionBudget, int]:
@@ -58,6 +58,6 @@ class Evictions:
             budget
             for pod in self._pods
             if pod.phase == "Running" and not (pod.unready or pod.terminating)
-            for budget in self._covering(pod)
+            for budget in self.covering(pod)
             if pod.name not in budget.disrupted_pods
         )

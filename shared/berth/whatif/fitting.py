@@ -79,7 +79,7 @@ def _answer(
             obstacle=obstacle,
             rollout=rollout,
         )
-        can_grow = not (obstacle or is_daemon(pods[0]))
+        can_grow = not (obstacle or is_daemon(pods[0]) or pods[0].gang)
         found.append(_with_headroom(each, creator, pods[-1], trials) if can_grow else each)
     fits = not any(each.obstacle for each in found)
     answer = _yes(found) + _waits(found) if fits else _no(found)
@@ -147,6 +147,11 @@ def _no(found: Sequence[WorkloadFit]) -> str:
     short = [each for each in found if each.placed < each.wanted]
     if not short:
         return _no_rollout([each for each in found if each.obstacle])
+    causes = {
+        each.obstacle.summary if each.obstacle and each.obstacle.gang else "" for each in short
+    }
+    if len(causes) == 1 and all(causes):
+        return f"No: {causes.pop()}."
     if len(short) > 1:
         missing = counted(sum(each.wanted - each.placed for each in short), "pod")
         names = listed([each.workload for each in short])

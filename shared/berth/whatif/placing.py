@@ -1,13 +1,17 @@
 """Adds pods to an engine as the live scheduler would, except that nobody is preempted."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from itertools import count
 
 from msgspec.structs import replace
 
 from berth.engine.claim_controller import claims_of, release_claims, with_own_claims
-from berth.engine.engine import Engine
+from berth.engine.engine import Engine, GangDecisions
 from berth.engine.filtering import LAST_RESORT
+from berth.engine.gangs.deciding import SEARCH_LIMITED
+from berth.engine.gangs.gang import UNSUPPORTED, Gang
 from berth.engine.plugin import Refusal
 from berth.engine.plugins.devices import claims as devices
 from berth.errors import InputError
@@ -15,13 +19,15 @@ from berth.events.types import LOG_START, Changed, Removed
 from berth.explain.context import PodContext, profile_for
 from berth.explain.daemons import is_daemon
 from berth.explain.filter_results import FilterResults
+from berth.explain.gang_trials import GangTrials
 from berth.explain.suggestions import suggestions
 from berth.model.decision import Decision
 from berth.model.devices import CONSUMERS_PER_CLAIM_MAX, Consumer, ResourceClaim
+from berth.model.gang import gang_key
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.whatif.answer import Obstacle
-from berth.words import listed, titles
+from berth.words import listed, pod_name, titles
 
 # A pod may need one that comes later in the list, which may need another.
 _ROUNDS_MAX = 5
@@ -50,6 +56,10 @@ class Placer:
         self.engine = engine
         self.now = now
         self.drained: frozenset[str] = frozenset()
+        self._planned: dict[str, Decision] = {}
+        """By UID: the decisions for the members of the gang that is being placed."""
+        self._refused_with: dict[str, list[Pod]] = {}
+        """By UID: all the members of a gang that did not start."""
         self.last_resorts: list[Pod] = []
         """The pods placed so far on a node that load steers away from."""
 
@@ -61,6 +71,8 @@ class Placer:
     def why_unjudged(self, name: str, pod: Pod) -> str | None:
         """A clause, if the pod has a constraint that Berth can neither affirm nor deny."""
         fields, cluster = [*pod.unsupported], self.engine.cluster
+        if pod.gang and (hold := Gang(cluster, pod).hold) and hold.code == UNSUPPORTED:
+            return f"for {name}, {hold.text}"
         if pod.resource_claims:
             found = devices.claims_of(pod, cluster)
             if isinstance(found, Refusal) and found.code is Reason.DEVICES_UNREAD:
@@ -71,12 +83,12 @@ class Placer:
         return f"{name} uses {listed(fields)}, which Berth cannot evaluate" if fields else None
 
     def place(self, pod: Pod) -> str | None:
-        """The node. A pod that fits nowhere takes no room."""
+        """The node. A pod that fits nowhere takes no room. Only `place_all` starts a gang."""
         context = self.context(pod)
         pod = context.pod
         if self._full_claim(pod):
             return None
-        decision = context.decide(pod)
+        decision = self._planned.pop(pod.uid, None) or context.decide(pod)
         # A device selector that fails keeps its pod waiting, which is an answer.
         if decision.outcome == "error" and not pod.resource_claims:
             raise InputError(f"{decision.pod} cannot be judged: {decision.message}")
@@ -128,12 +140,83 @@ class Placer:
         waiting, nodes, place = sorted(pods, key=turn), dict[str, str](), place or self.place
         for _ in range(_ROUNDS_MAX):
             placed_before = len(nodes)
-            nodes |= {pod.uid: node for pod in waiting if (node := place(pod))}
+            nodes |= {pod.uid: node for pod in self._in_turn(waiting) if (node := place(pod))}
             # Only a pod with affinity or spread rules can gain from more pods being placed.
-            waiting = [p for p in waiting if p.uid not in nodes and (p.pod_affinity or p.spread)]
+            gaining = {gang_key(p) or p.uid for p in waiting if p.pod_affinity or p.spread}
+            waiting = [
+                p for p in waiting if p.uid not in nodes and (gang_key(p) or p.uid) in gaining
+            ]
             if len(nodes) == placed_before:
                 break
         return nodes
+
+    def _in_turn(self, pods: list[Pod]) -> Iterator[Pod]:
+        """A gang's members come together, once each has its decision, or not at all."""
+        gangs: dict[str | None, list[Pod]] = {}
+        for pod in pods:
+            gangs.setdefault(gang_key(pod), []).append(pod)
+        for pod in pods:
+            if pod.gang is None:
+                yield pod
+            elif members := gangs.pop(gang_key(pod), None):
+                yield from self._planned_members(members)
+                self._planned.clear()
+
+    def _planned_members(self, members: list[Pod]) -> list[Pod]:
+        with self._as_gang(members) as context:
+            attempt = self._decide_gang(context, preempt=False) if context else None
+        if attempt is None:
+            return members
+        if attempt.result.code == "error" and not members[0].resource_claims:
+            raise InputError(f"{pod_name(members[0])} cannot be judged: {attempt.result.text}")
+        if attempt.result.code:
+            self._refused_with |= {pod.uid: members for pod in members}
+            return []
+        by_uid = {pod.uid: pod for pod in members}
+        self._planned = {each.pod.uid: each for each in attempt.decisions if each.node}
+        for uid in [uid for uid in self._planned if uid not in by_uid]:
+            self.place(self.engine.ledger.pods[uid])  # It was waiting in the cluster already.
+        for uid in by_uid:
+            self._refused_with.pop(uid, None)
+        return sorted(members, key=lambda pod: pod.uid not in self._planned)
+
+    @contextmanager
+    def _as_gang(self, members: list[Pod]) -> Iterator[PodContext | None]:
+        """Has them in the ledger meanwhile. None if their gang has its minimum without them."""
+        contexts = [self.context(pod) for pod in members]
+        with self.engine.cluster.transaction():
+            for context in contexts:
+                self.engine.apply(Changed(context.pod))
+            first = contexts[0]
+            yield first if self.engine.unmet_gang(first.pod, first.profile) else None
+
+    def _decide_gang(self, context: PodContext, *, preempt: bool) -> GangDecisions:
+        gang, ids = Gang(self.engine.cluster, context.pod), count()
+        return self.engine.decide_gang(
+            gang, lambda: f"{gang.key}-{next(ids)}", self.now, context.profile, 1, preempt=preempt
+        )
+
+    def _gang_obstacle(self, members: list[Pod]) -> Obstacle | None:
+        with self._as_gang(members) as context:
+            if context is None:
+                return None
+            decisions, result = self._decide_gang(context, preempt=True)
+            name, nearest = Gang(self.engine.cluster, context.pod).name, None
+            summary = f"the gang {name} cannot start: {result.text}"
+            summary += f" ({SEARCH_LIMITED})" * result.is_limited
+            if result.left_out:
+                trials = GangTrials(context)
+                with trials.beside_those_that_fit(*trials.decide()) as of_next:
+                    survey = FilterResults(of_next, self.drained)
+                    summary += f"; for the next, {survey.summary()}"
+                    rows = [] if survey.refusal else survey.nearest_rows
+                    rows = [row for row in rows if of_next.table.names[row] not in self.drained]
+                    nearest = survey.verdict(rows[0]) if rows else None
+        victims = tuple(victim for each in decisions for victim in each.victims)
+        nominated = next((each.nominated for each in decisions if each.victims), None)
+        return (
+            Obstacle(summary, nearest, None, nominated, victims, gang=name) if result.code else None
+        )
 
     def notes(self) -> tuple[str, ...]:
         """About the pods placed so far."""
@@ -143,6 +226,9 @@ class Placer:
         return (f"would go to {where}, as no other fits: {titles(self.last_resorts)}",)
 
     def obstacle(self, pod: Pod, *, suggest: bool) -> Obstacle:
+        members = self._refused_with.get(pod.uid)
+        if members and (of_gang := self._gang_obstacle(members)):
+            return of_gang
         context = self.context(pod)
         if pod.resource_claims and (failure := self.claim_failure(pod)):
             return Obstacle(failure, None, None, None, ())

@@ -1,1 +1,1 @@
-"""Judges the six promises from Kubernetes, NATS and Postgres. It imports nothing of Berth."""
+"""Judges the seven promises from Kubernetes, NATS and Postgres. It imports nothing of Berth."""

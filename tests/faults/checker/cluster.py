@@ -13,6 +13,7 @@ import aiohttp
 
 from tests.audit import waiting_pods_that_fit
 from tests.faults.checker.devices import Devices
+from tests.faults.checker.gangs import is_member
 
 API_SERVER_FLAGS = ["--storage-media-type=application/json"]
 
@@ -38,6 +39,7 @@ class Cluster:
         self.bound_at = {}
         """Both by the pod's name, and when this saw it happen."""
         self.landings = []
+        self.member_landings = []
         self.overfills = []
 
     async def follow(self, etcd_url):
@@ -68,6 +70,7 @@ class Cluster:
         if (node := node_of(pod)) and before and not node_of(before):
             decision = metadata.get("annotations", {}).get("berth.dev/decision")
             self.landings.append(Landing(metadata["name"], metadata["uid"], node, decision))
+            self.member_landings += self.landings[-1:] * is_member(pod)
             self.bound_at[metadata["name"]] = now
             self.devices.see_landing(pod, node)
             if not self._that_fit([before], [node]):
@@ -77,7 +80,7 @@ class Cluster:
     def waiting_though_they_fit(self):
         by_nodes = defaultdict(list)
         for pod in self.pods.values():
-            if not node_of(pod) and "deletionTimestamp" not in pod["metadata"]:
+            if not (node_of(pod) or "deletionTimestamp" in pod["metadata"] or is_member(pod)):
                 usable = (name for name, node in self.nodes.items() if _may_use(pod, node))
                 by_nodes[frozenset(self.devices.nodes_for(pod, usable))].append(pod)
         return [name for nodes, pods in by_nodes.items() for name in self._that_fit(pods, nodes)]

@@ -1,4 +1,4 @@
-"""One function a promise. Each yields a sentence for every breach."""
+"""One function a promise; `gangs.py` has the seventh. Each yields a sentence for every breach."""
 
 import json
 import math
@@ -9,6 +9,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 import psycopg
+
+from tests.faults.checker.gangs import every_gang_that_fits_is_bound
 
 PLAIN_POD_SECONDS = 10
 # Leases lapse, processes start and list the cluster, and the core of a new log waits 10 s.
@@ -85,6 +87,13 @@ def read_history(database_url):
     return History([Stored(*row) for row in decisions], gaps)
 
 
+def refused_uids(database_url):
+    query = """SELECT pod_uid FROM attempts a JOIN binds b ON b.decision = a.id
+        WHERE starts_with(b.message, 'Binding rejected')"""
+    with psycopg.connect(database_url) as connection:
+        return {uid for [uid] in connection.execute(query)}
+
+
 def placed_in_history(database_url, namespace, names):
     query = "SELECT pod FROM decisions WHERE namespace = %s AND pod = ANY(%s) AND node IS NOT NULL"
     with psycopg.connect(database_url) as connection:
@@ -114,6 +123,7 @@ def every_bind_was_logged(landings, streams, history):
 def every_pod_that_fits_is_bound(cluster):
     for name in cluster.waiting_though_they_fit():
         yield f"3: {name} fits, but is not bound"
+    yield from every_gang_that_fits_is_bound(cluster)
 
 
 def every_decision_is_kept(streams, history, stores_destroyed):

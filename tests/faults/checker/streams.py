@@ -3,7 +3,7 @@
 import asyncio
 import json
 from base64 import b64decode
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -19,12 +19,15 @@ class Logged(NamedTuple):
     uid: str
     node: str | None
     stored_at: datetime
+    with_gang: bool = False
 
 
 class Streams:
     def __init__(self):
         self.logged = {}
         """By decision id."""
+        self.gang_placements = {}
+        """The decisions that give a gang's members nodes, by their message's time and attempt."""
         self.on_feed = set()
         self.cores_began = set()
         """When each term of a core began, which is when it logged its configuration."""
@@ -72,13 +75,18 @@ class Streams:
         if b"Berth-Chunk" in b64decode(message["hdrs"]):
             return
         stored_at = datetime.fromisoformat(message["time"])
+        placements = defaultdict(list)
         for event in json.loads(b64decode(message["data"])):
             if event["type"] == "configured.v1":
                 self.cores_began.add(stored_at)
             elif event["type"] == "decided.v1":
                 decision = event["decision"]
-                logged = Logged(decision["pod"]["uid"], decision["node"], stored_at)
+                gang = decision.get("gang")
+                logged = Logged(decision["pod"]["uid"], decision["node"], stored_at, bool(gang))
                 self.logged[decision["id"]] = logged
+                if gang and decision["node"]:
+                    placements[message["time"], gang["id"]].append(decision)
+        self.gang_placements |= placements
 
 
 async def _last_sequence(connection, stream, timeout):

@@ -18,6 +18,9 @@ node-watcher:
   - apiGroups: ["batch"]
     resources: [jobs]
     verbs: [list, watch]
+  - apiGroups: ["kueue.x-k8s.io"]
+    resources: [clusterqueues, localqueues, resourceflavors, workloads]
+    verbs: [list, watch]
   - apiGroups: ["node.k8s.io"]
     resources: [runtimeclasses]
     verbs: [list, watch]
@@ -28,7 +31,13 @@ node-watcher:
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
   - apiGroups: ["scheduling.k8s.io"]
-    resources: [priorityclasses]
+    resources: [podgroups, priorityclasses]
+    verbs: [list, watch]
+  - apiGroups: ["scheduling.volcano.sh"]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: ["scheduling.x-k8s.io"]
+    resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: ["storage.k8s.io"]
     resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
@@ -83,6 +92,9 @@ binder:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [patch, update]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+  {{- if .Values.volcanoStatus }}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [patch]}
+  {{- end }}
   {{- if .Values.config.extenders }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}

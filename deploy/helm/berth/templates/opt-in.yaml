@@ -10,7 +10,7 @@
 {{- end }}
 {{- /* A lookup finds nothing when the chart is only rendered. */}}
 {{- if and (not $version) (lookup "v1" "Namespace" "" "kube-system") }}
-{{- fail "optIn.enabled: this cluster does not serve MutatingAdmissionPolicy; docs/operations.md says how to turn it on" }}
+{{- fail "optIn.enabled: this cluster does not serve MutatingAdmissionPolicy; docs/install.md says how to turn it on" }}
 {{- end }}
 {{- $apiVersion := printf "admissionregistration.k8s.io/%s" ($version | default "v1beta1") }}
 {{- $profiles := list }}

@@ -35,6 +35,8 @@
 {{- $account := "/var/run/secrets/kubernetes.io/serviceaccount" }}
 {{- $_ := merge $env (dict "BERTH_KUBELET_URL" "https://{ip}:10250" "BERTH_KUBELET_TOKEN_FILE" (print $account "/token") "BERTH_KUBELET_CA_FILE" (print $account "/ca.crt")) }}
 {{- end }}
+{{- else if and (eq $service "binder") $values.volcanoStatus }}
+{{- $_ := set $env "BERTH_VOLCANO_STATUS" "true" }}
 {{- else if eq $service "recorder" }}
 {{- $_ := set $env "BERTH_RETENTION" $values.retention }}
 {{- else if eq $service "api" }}

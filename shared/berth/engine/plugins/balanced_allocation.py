@@ -43,10 +43,11 @@ def _balance(columns: list[Columns], amounts: list[int]) -> Numbers | int:
 
 
 def _share(columns: Columns, request: int) -> Numbers:
-    share = columns.used + float(request)
+    doubles = columns.doubles()
+    share = doubles.used + float(request)
     if not columns.is_ample(request):
-        np.minimum(share, columns.allocatable, out=share)
-    share /= columns.divisor
+        np.minimum(share, doubles.allocatable, out=share)
+    share /= doubles.divisor
     return share
 
 

@@ -173,7 +173,10 @@ def _covered_pods(
 
     reads_namespaces = any(term.namespace_selector for term in terms)
     key = (terms, below, cluster.revisions["Namespace"] if reads_namespaces else None)
-    return cluster.table.index(PodCounts).by_row(pod, key, terms[0].selector or (), matching)
+    first = terms[0]
+    namespaces = first.namespaces if first.namespace_selector is None else None
+    counts = cluster.table.index(PodCounts)
+    return counts.by_row(pod, key, namespaces, first.selector or (), matching)
 
 
 def _near_all(pod: Pod, terms: tuple[PodTerm, ...], cluster: Cluster) -> Mask:

@@ -7,7 +7,14 @@ from msgspec import Meta
 
 from berth.engine.plugin import Args, Objection, Plugin, Rejection
 from berth.engine.plugins.devices.claims import served_resources
-from berth.engine.state.arrays import MAX_SCORE, Mask, Numbers, divide_whole, extremes
+from berth.engine.state.arrays import (
+    MAX_SCORE,
+    Mask,
+    Numbers,
+    at_least_zero,
+    divide_whole,
+    extremes,
+)
 from berth.engine.state.changes import Change
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.resources import Columns, ResourceIndex, room_past_preemption
@@ -168,17 +175,19 @@ class NodeResourcesFit(Plugin):
 
 
 def _percent_used(columns: Columns, request: int) -> Numbers:
-    amount = columns.padded_used + float(request)
-    np.minimum(amount, columns.allocatable, out=amount)
+    doubles = columns.doubles()
+    amount = doubles.padded_used + float(request)
+    np.minimum(amount, doubles.allocatable, out=amount)
     amount *= 100.0
-    return divide_whole(amount, columns.divisor)
+    return divide_whole(amount, doubles.divisor)
 
 
 def _percent_free(columns: Columns, request: int) -> Numbers:
-    amount = columns.padded_free_times_100 - float(request * 100)
+    doubles = columns.doubles()
+    amount = doubles.padded_free_times_100 - float(request * 100)
     if not columns.is_ample(request):
-        np.maximum(amount, 0.0, out=amount)
-    return divide_whole(amount, columns.divisor)
+        at_least_zero(amount)
+    return divide_whole(amount, doubles.divisor)
 
 
 def _offered_weight(table: NodeTable, weights: tuple[tuple[str, int], ...]) -> Numbers | float:

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from berth.engine.plugin import Args, Objection, Plugin, Rejection, first_that_applies, node_at
 from berth.engine.state.arrays import MAX_SCORE, Mask, Numbers, any_of, divide_whole, extremes
 from berth.engine.state.changes import Change
-from berth.engine.state.cluster import Cluster
+from berth.engine.state.cluster import Cluster, ObjectIndex
 from berth.engine.state.groupings import by_label
 from berth.engine.state.node_matching import repelled_by_taints, selected_by
 from berth.engine.state.pod_matching import BySelector, Placed, PodCounts, selected
 from berth.engine.state.table import NodeTable
+from berth.model.base import ClusterObject
 from berth.model.kinds import PodSet, ReplicaSet, ReplicationController, Service, StatefulSet
 from berth.model.pod import Pod, Spread
 from berth.model.reasons import Cause, Reason, sentence
@@ -136,7 +137,7 @@ def _violations(
     for constraint in constraints:
         domains = by_label(table, constraint.topology_key)
         counted, counted_domains = _counted_nodes_and_domains(pod, constraint, constraints, table)
-        counts = domains.totals(siblings_by_row(pod, constraint, table) * counted)
+        counts = domains.totals(siblings_by_row(pod, constraint, table), counted)
         enough_domains = np.count_nonzero(counted_domains) >= constraint.min_domains
         fewest = extremes(counts, counted_domains)[0] if enough_domains else 0
         most = fewest + constraint.max_skew - selects(constraint.selector, pod.labels)
@@ -153,14 +154,13 @@ def _violations(
 
 def _counted_nodes_and_domains(
     pod: Pod, constraint: Spread, constraints: list[Spread], table: NodeTable
-) -> tuple[Numbers, Mask]:
-    """By row, 1 if the node's pods count; and by domain code, whether it has such a node."""
+) -> tuple[Mask, Mask]:
+    """By row, whether the node's pods count; and by domain code, whether it has such a node."""
     domains = by_label(table, constraint.topology_key)
 
-    def build() -> tuple[Numbers, Mask]:
-        keyed = _with_every_key(constraints, table)
-        counted = _counted_nodes(pod, constraint, table, keyed).astype(np.float64)
-        return counted, domains.totals(counted) > 0
+    def build() -> tuple[Mask, Mask]:
+        counted = _counted_nodes(pod, constraint, table, _with_every_key(constraints, table))
+        return counted, domains.totals(counted.astype(np.float64)) > 0
 
     shape = (
         domains,  # Its codes change if it is built anew.
@@ -179,10 +179,8 @@ def _crowding(
     if constraint.topology_key == HOSTNAME:
         crowding = _weighed(pods, int(np.count_nonzero(compared)), constraint)
         return crowding if domains.is_complete else crowding * domains.has_value
-    # Nodes without the label make up one domain more.
-    domain_count = int(np.count_nonzero(np.bincount(domains.codes, compared)))
-    counts = domains.totals(pods * _counted_nodes(pod, constraint, table, keyed))
-    by_domain = _weighed(counts, domain_count, constraint)
+    counts = domains.totals(pods, _counted_nodes(pod, constraint, table, keyed))
+    by_domain = _weighed(counts, domains.count_among(compared), constraint)
     by_domain[0] = 0
     return by_domain.take(domains.codes)
 
@@ -201,7 +199,8 @@ def _with_every_key(constraints: list[Spread], table: NodeTable) -> Mask:
 
 
 def _counted_nodes(pod: Pod, constraint: Spread, table: NodeTable, keyed: Mask) -> Mask:
-    counted = keyed & selected_by(table, pod) if constraint.honor_affinity else keyed
+    selective = constraint.honor_affinity and (pod.node_selector or pod.node_affinity)
+    counted = keyed & selected_by(table, pod) if selective else keyed
     return counted & ~repelled_by_taints(table, pod) if constraint.honor_taints else counted
 
 
@@ -219,7 +218,7 @@ def siblings_by_row(
         return [each for each in selected(selector, alive) if each[0].priority < below]
 
     key = ("spread", namespace, selector, below)
-    return table.index(PodCounts).by_row(pod, key, selector, matching)
+    return table.index(PodCounts).by_row(pod, key, (namespace,), selector, matching)
 
 
 def _default_selector(pod: Pod, cluster: Cluster) -> Selector:
@@ -233,13 +232,8 @@ def _default_selector(pod: Pod, cluster: Cluster) -> Selector:
 
 
 def _joint_selector(pod: Pod, controller: PodSet | None, cluster: Cluster) -> Selector:
-    services = cluster.cached(Service, "by namespace", lambda: _service_selectors(cluster))
-    requirements = {
-        requirement
-        for selector in services.get(pod.namespace, BySelector()).candidates(pod.labels)
-        if selects(selector, pod.labels)
-        for requirement in selector
-    }
+    services = cluster.index(_Services).selecting(pod)
+    requirements = {requirement for service in services for requirement in service.selector}
     if isinstance(controller, ReplicationController):
         # Its selector is a map like a Service's, and kube-scheduler lays it over theirs.
         keys = {rule.key for rule in controller.selector}
@@ -255,12 +249,27 @@ def _controller_of(pod: Pod, cluster: Cluster) -> PodSet | None:
     return None
 
 
-def _service_selectors(cluster: Cluster) -> dict[str, BySelector[Selector]]:
-    by_namespace: dict[str, BySelector[Selector]] = {}
-    for service in cluster.objects(Service).values():
-        selectors = by_namespace.setdefault(service.namespace, BySelector())
-        selectors.add(service.selector, service.selector)
-    return by_namespace
+class _Services(ObjectIndex):
+    kinds = frozenset([Service.__name__])
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._by_namespace: dict[str, BySelector[Service]] = {}
+
+    def count_object(self, item: ClusterObject, sign: int) -> None:
+        assert isinstance(item, Service)
+        services = self._by_namespace.setdefault(item.namespace, BySelector())
+        if sign > 0:
+            services.add(item, item.selector)
+        else:
+            services.remove(item)
+        if services.is_empty:
+            del self._by_namespace[item.namespace]
+
+    def selecting(self, pod: Pod) -> list[Service]:
+        services = self._by_namespace.get(pod.namespace)
+        candidates = services.candidates(pod.labels) if services else ()
+        return [service for service in candidates if selects(service.selector, pod.labels)]
 
 
 def _unlabelled(table: NodeTable, key: str) -> Objection:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from berth.engine.plugin import Objection, Plugin, Rejection, node_at
-from berth.engine.state.arrays import MAX_SCORE, Mask, Numbers, only_rows, scale_to_highest
+from berth.engine.state.arrays import MAX_SCORE, Mask, Numbers, any_of, only_rows, scale_to_highest
 from berth.engine.state.changes import Change
 from berth.engine.state.cluster import Cluster
 from berth.engine.state.node_matching import repelled_by_taints, untolerated_taints
@@ -35,7 +35,7 @@ class TaintToleration(Plugin):
     def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> Numbers | int:
         def count() -> Numbers | None:
             counts = untolerated_taints(cluster.table, pod.tolerations, ("PreferNoSchedule",))
-            return counts if counts.any() else None
+            return counts if any_of(counts) else None
 
         counts = cluster.table.cached(("avoided", pod.tolerations), count)
         return MAX_SCORE if counts is None else MAX_SCORE - scale_to_highest(counts, feasible)

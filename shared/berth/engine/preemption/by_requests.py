@@ -24,7 +24,7 @@ class Shortage:
         self._spare: list[tuple[str, Numbers]] = []
         """By scarce resource: what is left once the pod has replaced all of lower priority."""
         lacking, curable = np.zeros_like(table.present), ~_objected_to(pod, pipeline, cluster)
-        for name, amount in _demands(pod, pipeline):
+        for name, amount in demands_of(pod, pipeline):
             short = resources.short_of(name, amount)
             if short is not None and any_of(short := short & table.present):
                 spare = room_past_preemption(table, pod.priority, name) - amount
@@ -48,7 +48,7 @@ class Shortage:
         return victims
 
 
-def _demands(pod: Pod, pipeline: Pipeline) -> list[tuple[str, int]]:
+def demands_of(pod: Pod, pipeline: Pipeline) -> list[tuple[str, int]]:
     for plugin in pipeline.filters:
         if isinstance(plugin, NodeResourcesFit):
             return [(PODS, 1), *plugin.demands(pod)]

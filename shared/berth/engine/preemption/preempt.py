@@ -69,7 +69,8 @@ def preempt(
         evictions = yield from _ask_extenders(evictions, extenders, table)
     if not evictions:
         return Preemption(why_not="no candidate node for preemption", searched=True)
-    return _cheapest(pod, evictions, cluster, now)
+    whole = [e._replace(victims=search.gangs.with_their_gangs(e.victims)) for e in evictions]
+    return _cheapest(pod, whole, cluster, now)
 
 
 def may_search(pod: Pod, pipeline: Pipeline, cluster: Cluster) -> Change | None:

@@ -1,6 +1,7 @@
 """The array types. Every array has one entry a row of the node table, vacant rows included."""
 
 import hashlib
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,17 @@ def divide_whole(dividend: Numbers, divisor: Numbers | float) -> Numbers:
     """Go's integer division, in place. Exact while the dividend is below 2**53."""
     dividend /= divisor
     return np.trunc(dividend, out=dividend)
+
+
+def at_least_zero(values: Numbers) -> Numbers:
+    """In place. NumPy compares with an array nearly three times as fast as with a number."""
+    return np.maximum(values, filled(len(values), 0.0), out=values)
+
+
+@lru_cache(maxsize=32)
+def filled(size: int, value: float) -> Numbers:
+    """The caller must not alter it."""
+    return np.full(size, value)
 
 
 def extremes(values: Numbers, among: Mask) -> tuple[float, float]:

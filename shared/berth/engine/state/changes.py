@@ -5,6 +5,8 @@ from typing import get_args
 
 from berth.model.decision import DeviceChoice, VolumeChoice
 from berth.model.devices import DeviceObject
+from berth.model.gang import GroupObject
+from berth.model.kueue import KueueObject
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.policies import PolicyObject
@@ -47,6 +49,8 @@ CHANGE_OF_KIND = {
     **{kind.__name__: Change.STORAGE for kind in get_args(StorageObject)},
     **{kind.__name__: Change.NONE for kind in get_args(PolicyObject)},
     **{kind.__name__: Change.DEVICES for kind in get_args(DeviceObject)},
+    # The core wakes a group's own members.
+    **{kind.__name__: Change.NONE for kind in get_args(GroupObject | KueueObject)},
     "DeviceClass": Change.DEVICES | Change.DEVICE_CLASS,
     "ResourceClaimTemplate": Change.NONE,
 }

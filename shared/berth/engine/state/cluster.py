@@ -17,6 +17,7 @@ from berth.engine.state.changes import (
 )
 from berth.engine.state.table import NodeTable
 from berth.engine.state.transaction import Transaction
+from berth.events.gang_members import GangMembers
 from berth.events.journal import Undo
 from berth.events.ledger import Ledger
 from berth.events.types import (
@@ -65,8 +66,8 @@ class ObjectIndex:
     def count_unwritten(self, decision: Decision, sign: int) -> None:
         """A decision that has devices was made (+1), or the binder gave its result (-1)."""
 
-    def note_node_change(self, change: Change) -> None:
-        """A node came, changed or went."""
+    def note_node_change(self, row: int, change: Change) -> None:
+        """The row's node came, changed or went."""
 
     def sync(self, kind: str, key: str, new: ClusterObject | None) -> None:
         if old := self._counted.pop((kind, key), None):
@@ -84,6 +85,7 @@ class Cluster:
         """The time of the decision in hand. Whoever runs plugins sets it first."""
         self.revisions: Counter[str] = Counter()
         """How often an object of each kind has changed; for the keys of caches."""
+        self.gangs = GangMembers()
         self.open_transaction: Transaction | None = None
         self._on_configured = on_configured
         self._cache: LruCache[Any] = LruCache(_CACHED_LOOKUPS_MAX)
@@ -213,13 +215,16 @@ class Cluster:
         new = self.ledger.nodes.get(name)
         self.table.set_node(name, new)
         change = node_change(old, new)
-        for index in self._indexes.values():
-            index.note_node_change(change)
+        if (row := self.table.row_of.get(name, row)) is not None:
+            for index in self._indexes.values():
+                index.note_node_change(row, change)
         return change
 
     def _sync_pod(self, uid: str) -> Change:
         """A pod takes room on the node it is on or has reserved, until it finishes."""
         pod = self.ledger.pods.get(uid)
+        if (pod and pod.gang) or uid in self.gangs.key_of:
+            self.gangs.sync(uid, pod)
         node = (pod.node or self.ledger.reserved_node(uid)) if pod and not pod.finished else None
         if pod and node and not pod.node:
             pod = replace(pod, scheduled=self.ledger.standing[uid].time)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, KeysView
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from berth.engine.state.arrays import Mask, Numbers
 from berth.engine.state.cache import LruCache
@@ -12,6 +13,8 @@ from berth.engine.state.table import Index, NodeTable
 from berth.model.node import Node
 
 _GROUPINGS_MAX = 256
+# If fewer than one row in so many has an amount, picking those out is quicker than adding all.
+_SPARSE_RATIO = 4
 
 Property = TypeVar("Property", bound=Hashable)
 
@@ -26,6 +29,8 @@ class Grouping(Generic[Property]):
         self.has_value: Mask = self.codes != 0
         self.valued_count = int(np.count_nonzero(self.has_value))
         self._is_shared: bool | None = None
+        self._representatives: NDArray[np.intp] | None = None
+        """A row for each value. If some nodes include them all, no other needs to be looked at."""
 
     @property
     def is_complete(self) -> bool:
@@ -43,7 +48,7 @@ class Grouping(Generic[Property]):
         self.codes[row] = code = self._code(node)
         self.valued_count += (code != 0) - self.has_value.item(row)
         self.has_value[row] = code != 0
-        self._is_shared = None
+        self._is_shared = self._representatives = None
 
     def each(self, measure: Callable[[Property | None], int]) -> Numbers:
         return np.array([measure(value) for value in self.code_of], np.float64)[self.codes]
@@ -53,11 +58,33 @@ class Grouping(Generic[Property]):
         wanted[[self.code_of[value] for value in values if value in self.code_of]] = True
         return wanted[self.codes]
 
-    def totals(self, amounts: Numbers) -> Numbers:
+    def totals(self, amounts: Numbers, among: Mask | None = None) -> Numbers:
         """By code: the sum of `amounts` over the nodes with that value. Code 0 gets nothing."""
-        totals = np.bincount(self.codes, amounts, len(self.code_of))
+        codes, counted = self.codes, amounts != 0
+        if among is not None:
+            counted &= among
+        if np.count_nonzero(counted) * _SPARSE_RATIO < len(codes):
+            [rows] = counted.nonzero()
+            codes, amounts = codes[rows], amounts[rows]
+        elif among is not None:
+            amounts = amounts * among
+        totals = np.bincount(codes, amounts, len(self.code_of))
         totals[0] = 0
         return np.asarray(totals, np.float64)
+
+    def count_among(self, nodes: Mask) -> int:
+        """How many values these nodes, all present, have. Having none counts as one more."""
+        rows = self._representatives
+        if rows is not None and np.count_nonzero(nodes[rows]) == len(rows):
+            return len(rows)
+        [rows] = nodes.nonzero()
+        by_code = np.full(len(self.code_of), -1)
+        by_code[self.codes[rows]] = rows
+        rows = by_code[by_code >= 0]
+        # Codes of departed nodes stay, and then this saves nothing until it is built anew.
+        if len(rows) == len(by_code) - self.is_complete:
+            self._representatives = rows
+        return len(rows)
 
     def group_totals(self, amounts: Numbers) -> Numbers:
         """By row: the sum of `amounts` over the nodes that share its value."""

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from berth.engine.state.arrays import Mask, Numbers, only_rows
-from berth.engine.state.groupings import Grouping, by_label, grouped
-from berth.engine.state.table import NodeTable
+from berth.engine.state.groupings import Grouping, by_label
+from berth.engine.state.table import Index, NodeTable
+from berth.engine.state.tally import Tally
+from berth.model.node import Node, Taint
 from berth.model.pod import Pod, Toleration, tolerated
 from berth.model.selectors import NodeTerm, Requirement, Selector, parse_int64
 
@@ -79,15 +81,52 @@ def selected_by(table: NodeTable, pod: Pod) -> Mask:
     return table.cached(("selected", pod.node_selector, terms), build)
 
 
+class _Taints(Index):
+    """How many taints each node has, counted in each way that a toleration can name them."""
+
+    def __init__(self, table: NodeTable) -> None:
+        super().__init__(table)
+        self._by_effect: Tally[str] = Tally(table.size)
+        self._by_key: Tally[tuple[str, str]] = Tally(table.size)
+        """By effect and key."""
+        self._each: Tally[Taint] = Tally(table.size)
+
+    def count_node(self, node: Node, row: int, sign: int) -> None:
+        for taint in node.taints:
+            self._by_effect.add(taint.effect, row, sign)
+            self._by_key.add((taint.effect, taint.key), row, sign)
+            self._each.add(taint, row, sign)
+
+    def add_untolerated(
+        self, counts: Numbers, tolerations: tuple[Toleration, ...], effect: str
+    ) -> None:
+        if effect not in self._by_effect.rows:
+            return
+        applying = [each for each in tolerations if each.effect in ("", effect)]
+        whole_keys = {each.key for each in applying if each.operator == "Exists"}
+        if "" in whole_keys:
+            return
+        self._by_effect.add_to(counts, effect, 1)
+        for key in whole_keys:
+            self._by_key.add_to(counts, (effect, key), -1)
+        exact = {each for each in applying if each.key and each.operator == "Equal"}
+        taints = {Taint(each.key, effect, each.value) for each in exact}
+        # Only a comparison of numbers, or a value without a key, has to be tried on every taint.
+        if rest := [each for each in applying if each.operator != "Exists" and each not in exact]:
+            taints.update(t for t in self._each.rows if t.effect == effect and tolerated(t, rest))
+        for taint in taints:
+            if taint.key not in whole_keys:
+                self._each.add_to(counts, taint, -1)
+
+
 def untolerated_taints(
     table: NodeTable, tolerations: tuple[Toleration, ...], effects: tuple[str, ...]
 ) -> Numbers:
     """How many taints with these effects each node has that are not tolerated."""
-    return grouped(table, "taints", lambda node: node.taints).each(
-        lambda taints: sum(
-            taint.effect in effects and not tolerated(taint, tolerations) for taint in taints or ()
-        )
-    )
+    counts = np.zeros(table.size)
+    for effect in effects:
+        table.index(_Taints).add_untolerated(counts, tolerations, effect)
+    return counts
 
 
 def repelled_by_taints(table: NodeTable, pod: Pod) -> Mask:

@@ -37,12 +37,13 @@ _ORDINARY_SIZE_MAX = 48
 _SHAPES_MAX = 64
 # Catching up with one ordinary pod costs about as much as matching this many terms anew.
 _TERMS_PER_POD = 8
+_SPARSE_ROWS_MAX = 32
 
 Key = TypeVar("Key", bound=Hashable)
 Holders = Counter[tuple[int, int]]
 """Pods by row and priority."""
-_Held = tuple[int, int] | Numbers
-"""The pods that carry a term: one row with its count, or counts by row."""
+_Held = dict[int, int] | Numbers
+"""The pods that carry a term, as counts by row. A dict is quicker for a few rows."""
 
 
 class MatchedTerm(NamedTuple):
@@ -149,6 +150,8 @@ class PlacedTerms(Index):
         """The pod labels that some term reads. Others, such as a pod's index, change no effect."""
         self._node_keys: frozenset[str] | None = None
         self._effects: LruCache[_Effect] = LruCache(_SHAPES_MAX)
+        self._latest: tuple[Pod, int, _Effect] | None = None
+        """With the revision of namespaces. One decision asks for its pod's several times."""
 
     def terms_matching(self, pod: Pod, role: Role, cluster: Cluster) -> Iterator[MatchedTerm]:
         """The terms of that role that cover `pod`, added up by topology key and sign."""
@@ -190,13 +193,14 @@ class PlacedTerms(Index):
         return shares
 
     def count_node(self, node: Node, row: int, sign: int) -> None:
-        self._node_keys = None
+        self._node_keys = self._latest = None
 
     def count_pod(self, pod: Pod, row: int, sign: int) -> None:
         rules = pod.pod_affinity
         if rules is None:
             return
         self.pod_count += sign
+        self._latest = None
         if pod.uid in self._term_set_of or (sign > 0 and _is_large(rules)):
             self._count_term_set(pod, rules, row, sign)
             return
@@ -219,7 +223,10 @@ class PlacedTerms(Index):
             _add(self._selector_keys, rule.key, sign)
         for namespace in term.namespaces if term.namespace_selector is None else (None,):
             terms = self._terms.setdefault((role, namespace), BySelector())
-            (terms.remove if was_held else terms.add)(term, term.selector)
+            if was_held:
+                terms.remove(term)
+            else:
+                terms.add(term, term.selector)
             if terms.is_empty:
                 del self._terms[role, namespace]
 
@@ -253,15 +260,19 @@ class PlacedTerms(Index):
                 yield from terms.candidates(pod.labels)
 
     def _effect(self, pod: Pod, cluster: Cluster) -> _Effect:
+        revision = cluster.revisions["Namespace"]
+        if self._latest and self._latest[0] is pod and self._latest[1] == revision:
+            return self._latest[2]
         if self._node_keys is None:
             self._node_keys = frozenset(label_keys(self.table))
         labels = {key: value for key, value in pod.labels.items() if key in self._selector_keys}
-        shape = (pod.namespace, cluster.revisions["Namespace"], self._node_keys, *labels.items())
+        shape = (pod.namespace, revision, self._node_keys, *labels.items())
         effect = self._effects.get(
             shape, lambda: self._add_up(replace(pod, labels=labels), cluster)
         )
         if effect.backlog:
             self._catch_up(effect, cluster)
+        self._latest = pod, revision, effect
         return effect
 
     def _add_up(self, pod: Pod, cluster: Cluster) -> _Effect:
@@ -281,16 +292,18 @@ class PlacedTerms(Index):
         while effect.backlog:
             (rules, row), count = effect.backlog.popitem()
             if isinstance(rules, _TermSet):
-                self._add_term_set(effect, rules, (row, count), cluster)
+                self._add_term_set(effect, rules, {row: count}, cluster)
                 continue
             for role in _ROLES:
                 for term in getattr(rules, role):
                     if covers(term, effect.pod, cluster):
-                        self._add_term(effect, role, term, (row, count))
+                        self._add_term(effect, role, term, {row: count})
 
     def _add_term(self, effect: _Effect, role: Role, term: PodTerm, held: _Held) -> None:
         if role == "away_from":
-            effect.repelling_count += held[1] if isinstance(held, tuple) else int(held.sum())
+            effect.repelling_count += int(
+                sum(held.values()) if isinstance(held, dict) else held.sum()
+            )
         if term.topology_key in (self._node_keys or ()):
             weight = term.weight if role == "preferred" else 1
             kind = _Kind(role, term.topology_key, (weight > 0) - (weight < 0))
@@ -313,15 +326,17 @@ class PlacedTerms(Index):
     def _add_pull(self, effect: _Effect, kind: _Kind, weight: int, held: _Held) -> None:
         if kind not in effect.terms:
             effect.terms[kind] = np.zeros(self.table.size)
-        if isinstance(held, tuple):
-            effect.terms[kind][held[0]] += held[1] * float(weight)
+        pods = effect.terms[kind]
+        if isinstance(held, dict):
+            for row, count in held.items():
+                pods[row] = pods.item(row) + count * weight
         else:
-            effect.terms[kind] += held * float(weight)
+            pods += held if weight == 1 else held * float(weight)
 
 
 def _held(holders: Tally[Key], tag: Key) -> _Held:
     rows = holders.rows[tag]
-    return next(iter(rows.items())) if len(rows) == 1 else holders.column(tag)
+    return rows if len(rows) <= _SPARSE_ROWS_MAX else holders.column(tag)
 
 
 def _is_large(rules: PodAffinity) -> bool:

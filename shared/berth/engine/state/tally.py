@@ -41,6 +41,15 @@ class Tally(Generic[Tag]):
             return self._build(tag)
         return self._columns.get(tag, lambda: self._build(tag))
 
+    def add_to(self, total: Numbers, tag: Tag, factor: float) -> None:
+        """Adds the tag's column, multiplied, without building it if it has few rows."""
+        rows = self.rows.get(tag, {})
+        if len(rows) > _FEW_ROWS:
+            total += self.column(tag) * factor
+        else:
+            for row, amount in rows.items():
+                total[row] += amount * factor
+
     def _build(self, tag: Tag) -> Numbers:
         column = np.zeros(self._size)
         if rows := self.rows.get(tag):

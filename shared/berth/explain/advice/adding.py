@@ -17,6 +17,7 @@ from berth.explain.case import Case
 from berth.explain.new_nodes import (
     INSTANCE_TYPE,
     NodeAdder,
+    is_control_plane,
     is_node_agent,
     is_state_taint,
     pool_of,
@@ -37,7 +38,6 @@ _OPTIONS_MAX = 24
 _NODES_MAX = 20
 _PODS_MAX = 200
 _NEW_ZONE = "new-zone"
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 # A new node in the same place would fail these too.
 _ABOUT_THE_PLACE = (Cause.VOLUME_ELSEWHERE, Cause.UNEVEN_SPREAD, Cause.POD_AFFINITY)
 
@@ -171,7 +171,7 @@ def _templates(case: Case, rules: Selector) -> list[Node]:
             v and is_extended(n) and n not in pod.requests for n, v in node.allocatable.items()
         )
         return (
-            any(key in node.labels for key in _CONTROL_PLANE),
+            is_control_plane(node),
             not case.meant[row],
             sum(not key.endswith(("zone", "region")) for key in unmet),
             len(unmet),

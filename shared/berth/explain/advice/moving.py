@@ -4,12 +4,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from berth.engine.claim_controller import release_claims
+from berth.engine.state.cluster import Cluster
 from berth.engine.state.resources import ResourceIndex, taken_by
+from berth.events.ledger import Ledger
 from berth.events.types import Changed
 from berth.explain.advice.commands import kubectl, patch_workload
 from berth.explain.answer import Advice, PodMove
 from berth.explain.case import Case
 from berth.explain.context import PodContext, profile_for
+from berth.model.eviction import annotation_against_eviction, local_storage
 from berth.model.kinds import PodDisruptionBudget
 from berth.model.limits import filter_weight
 from berth.model.pod import Pod, full_name
@@ -77,19 +80,45 @@ def move_pods(case: Case) -> Advice | None:
             break
     if not best:
         return None
-    pods, moves = [pod for pod, _ in best], tuple(move for _, move in best)
-    node = moves[0].source
+    pods, moves = [pod for pod, _ in best], [move for _, move in best]
+    ledger, node = case.context.engine.ledger, moves[0].source
+    return move_advice(ledger, pods, moves, [node], f" off {node}, and it would fit there", node)
+
+
+def move_advice(
+    ledger: Ledger, pods: list[Pod], moves: list[PodMove], cordoned: list[str], then: str, node: str
+) -> Advice:
+    """`then` ends the first sentence, and `node` is where the waiting pod would go."""
     places = listed([f"{move.pod} (to {move.target})" for move in moves], _MOVES_MAX)
     # The cordon keeps the replacements from landing where the old pods were.
     deletes = [kubectl("-n", pod.namespace, "delete", "pod", pod.name) for pod in pods]
-    commands = (kubectl("cordon", node), *deletes, kubectl("uncordon", node))
+    commands = (kubectl("cordon", *cordoned), *deletes, kubectl("uncordon", *cordoned))
     visible = all(pod_name(pod) == full_name(pod) for pod in pods)
-    text = f"Move {places} off {node}, and it would fit there."
-    # Berth stores neither these volumes nor the annotations that forbid eviction.
-    text += " Check first for data in an emptyDir or a hostPath, which a move would lose."
-    if unread := case.context.engine.ledger.unread.get("PodDisruptionBudget"):
+    text = f"Move {places}{then}."
+    if unread := ledger.unread.get("PodDisruptionBudget"):
         text += f" A disruption budget may forbid it, as {unread}."
-    return Advice("move-pods", text, node, commands if visible and not unread else (), moves)
+    return Advice("move-pods", text, node, commands if visible and not unread else (), tuple(moves))
+
+
+def is_movable(other: Pod, waiting: Pod, cluster: Cluster) -> bool:
+    """Whether it may be deleted to make room for the waiting pod, and another node has its room."""
+    if other.controller is None or other.controller.kind not in _MOVABLE_KINDS or other.gang:
+        return False
+    if local_storage(other) or annotation_against_eviction(other):
+        return False
+    if other.controller.kind == "StatefulSet" and not other.claims:
+        return False  # Whatever state it has is on its node.
+    if other.terminating or other.node is None or other.priority > waiting.priority:
+        return False
+    if (other.namespace, workload_of(other)) == (waiting.namespace, workload_of(waiting)):
+        return False
+    if sum(budget.covers(other) for budget in cluster.objects(PodDisruptionBudget).values()) > 1:
+        return False  # The Eviction API refuses such a pod.
+    index, roomy = cluster.table.index(ResourceIndex), cluster.table.present.copy()
+    roomy[cluster.table.row_of[other.node]] = False
+    for name in (*other.requests, PODS):
+        roomy &= index.columns(name).exact_free >= taken_by(other, name)
+    return bool(np.any(roomy))
 
 
 class _MoveSearch:
@@ -103,7 +132,9 @@ class _MoveSearch:
     def moves_off(self, row: int, most: int) -> list[tuple[Pod, PodMove]] | None:
         """Does as the commands would: cordons the node, places each pod anew, and uncordons."""
         engine, node = self._context.engine, self._context.node(row)
-        candidates = [pod for pod in self._table.pods_on[row].values() if self._may_move(pod, row)]
+        candidates = [
+            p for p in self._table.pods_on[row].values() if is_movable(p, self._pod, engine.cluster)
+        ]
         for name, missing in self._shortage(row).items():
             if sum(sorted(taken_by(pod, name) for pod in candidates)[-most:]) < missing:
                 return None
@@ -132,23 +163,6 @@ class _MoveSearch:
         free = {name: index.columns(name).exact_free.item(row) for name in self._resources}
         missing = {name: taken_by(self._pod, name) - free[name] for name in free}
         return {name: value for name, value in missing.items() if value > 0}
-
-    def _may_move(self, other: Pod, row: int) -> bool:
-        if other.controller is None or other.controller.kind not in _MOVABLE_KINDS:
-            return False
-        if other.controller.kind == "StatefulSet" and not other.claims:
-            return False  # Whatever state it has is on its node.
-        if sum(budget.covers(other) for budget in self._budgets) > 1:
-            return False  # The Eviction API refuses such a pod.
-        if other.terminating or other.node is None or other.priority > self._pod.priority:
-            return False
-        if (other.namespace, workload_of(other)) == (self._pod.namespace, workload_of(self._pod)):
-            return False
-        index, roomy = self._table.index(ResourceIndex), self._table.present.copy()
-        roomy[row] = False
-        for name in (*other.requests, PODS):
-            roomy &= index.columns(name).exact_free >= taken_by(other, name)
-        return bool(np.any(roomy))
 
     def _preference(self, other: Pod, short: dict[str, int]) -> tuple[object, ...]:
         """The pod that frees most of what is missing, and then the one that is least missed."""

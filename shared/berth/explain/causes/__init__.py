@@ -61,6 +61,7 @@ _SHORT = (Cause.INSUFFICIENT_RESOURCE, Cause.POD_LIMIT)
 _TAINTED = (Cause.TAINT, Cause.ASSORTED_TAINTS)
 # These decide which nodes the pod is meant for.
 _INTENT = (
+    Step(labels.outside_gang_domain, (Cause.OUTSIDE_GANG_DOMAIN,)),
     Step(labels.pinned, (Cause.PINNED_TO_OTHER_NODES,)),
     Step(labels.unmatched, (Cause.LABEL_MISMATCH, Cause.NODE_AFFINITY)),
     Step(labels.outside_profile, (Reason.ENFORCED_NODE_AFFINITY,)),

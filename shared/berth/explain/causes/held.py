@@ -8,13 +8,17 @@ from berth.explain.advice.commands import kubectl
 from berth.explain.answer import Advice
 from berth.explain.case import Case, Finding, finding
 from berth.explain.gates import KUEUE, gate_owner
+from berth.explain.kueue import Queues
+from berth.model.kueue import QUEUE_LABEL
 from berth.words import listed
-
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 def gated(case: Case) -> Finding:
     gates = case.pod.gates
+    queues, context = Queues(case.context.engine.ledger), case.context
+    workload = queues.of_pod(case.pod) if KUEUE in map(gate_owner, gates) else None
+    if workload and (queued := queues.diagnosis(workload)):
+        return Finding(queued, (partial(queues.advice, workload, context.engine, context.now),))
     owner, domain = gate_owner(gates[0]), gates[0].rpartition("/")[0]
     who = owner or (f"a controller of {domain}" if domain else None)
     text = f"it is held by the scheduling gate {gates[0]}"
@@ -32,7 +36,7 @@ def _ask_owner(case: Case, who: str | None) -> Advice:
     if who != KUEUE:
         ask = "Find out what that controller waits for." if who else "Find out who set it, and why."
         return Advice("wait", f"{ask} {then}", node)
-    queue = f"the queue {pod.labels[_QUEUE_LABEL]}" if _QUEUE_LABEL in pod.labels else "its queue"
+    queue = f"the queue {pod.labels[QUEUE_LABEL]}" if QUEUE_LABEL in pod.labels else "its queue"
     text = f"Look at {queue} to see why Kueue has not admitted it. {then}"
     kinds = "localqueues.kueue.x-k8s.io,workloads.kueue.x-k8s.io"
     return Advice("check-queue", text, node, (kubectl("-n", pod.namespace, "get", kinds),))

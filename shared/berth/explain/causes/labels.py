@@ -32,6 +32,11 @@ def pinned(case: Case) -> Finding:
     return finding("no-matching-node", f"it may run only on {names}, which is not in the cluster")
 
 
+def outside_gang_domain(case: Case) -> Finding:
+    [wanted] = case.objections[0].figures
+    return finding("gang-topology-label", f"no node has {wanted}, which its gang needs", key=wanted)
+
+
 def outside_profile(case: Case) -> Finding:
     affinity = f"the node affinity that the profile {case.context.profile} adds to every pod"
     return finding("no-matching-node", f"{affinity} rules out every node that it selects")

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from berth.errors import InputError
+from berth.kinds.pod.membership import read_membership
 from berth.kinds.pod.requests import pod_requests
 from berth.kinds.pod.status import read_status
 from berth.kinds.pod.wire import (
@@ -20,6 +21,7 @@ from berth.kinds.pod.wire import (
 )
 from berth.kinds.selectors import read_selector
 from berth.model.devices import PodResourceClaim
+from berth.model.eviction import POD_ANNOTATIONS, take_annotations
 from berth.model.limits import within_limits
 from berth.model.node import (
     BIND_MOUNT_OPTIONS,
@@ -63,6 +65,8 @@ def read_pod(wire: WirePod) -> Pod:
     pod_affinity, spread, fault = _read_pod_rules(wire)
     annotations = cast(dict[str, str], metadata.annotations)
     decision_id = annotations.pop(DECISION_ANNOTATION, None)
+    membership = read_membership(wire, annotations)
+    eviction_annotations = take_annotations(annotations, POD_ANNOTATIONS) if annotations else {}
     extended = wire.status.extended_resource_claim_status
     true_since = {
         c.type: c.last_transition_time for c in wire.status.conditions if c.status == "True"
@@ -110,7 +114,8 @@ def read_pod(wire: WirePod) -> Pod:
         required_features=_required_features(spec),
         volume_images=tuple(volume.image.reference for volume in spec.volumes if volume.image),
         group=_group(spec),
-        unsupported=tuple(_unsupported(spec)),
+        gang=membership.gang,
+        unsupported=(*_unsupported(spec), *membership.unsupported),
         # An invalid selector keeps its own pod Pending, and has no effect on any other.
         unreadable=None if spec.node_name else fault,
         priority_class=spec.priority_class_name,
@@ -118,6 +123,9 @@ def read_pod(wire: WirePod) -> Pod:
         unready=wire.status.phase == "Running"
         and any(c.type == "Ready" and c.status != "True" for c in wire.status.conditions),
         status=read_status(wire),
+        empty_dirs=tuple(v.name for v in spec.volumes if v.empty_dir and not v.empty_dir.medium),
+        host_paths=tuple(volume.name for volume in spec.volumes if volume.host_path),
+        eviction_annotations=eviction_annotations,
     )
     return within_limits(pod)
 
@@ -156,15 +164,11 @@ def _unsupported(spec: PodSpec) -> Iterator[str]:
     claims = spec.resource_claims
     if any(bool(e.resource_claim_name) == bool(e.resource_claim_template_name) for e in claims):
         yield "spec.resourceClaims"  # An entry has neither source, or both.
-    if spec.scheduling_group:
-        yield "spec.schedulingGroup"
     if spec.workload_ref:
         yield "spec.workloadRef"
 
 
 def _group(spec: PodSpec) -> str:
-    if spec.scheduling_group:
-        return spec.scheduling_group.pod_group_name
     if ref := spec.workload_ref:
         replica = f"/{ref.pod_group_replica_key}" if ref.pod_group_replica_key else ""
         return f"{ref.name}/{ref.pod_group}{replica}"

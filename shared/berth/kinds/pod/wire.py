@@ -17,6 +17,19 @@ _Annotations = TypedDict(
         "scheduling.koordinator.sh/load-estimated-scaling-factors": str,
         "scheduling.koordinator.sh/load-estimated-seconds-after-pod-scheduled": str,
         "scheduling.koordinator.sh/load-estimated-seconds-after-initialized": str,
+        "berth.dev/topology-required": str,
+        "berth.dev/topology-preferred": str,
+        "scheduling.k8s.io/group-name": str,
+        "volcano.sh/task-spec": str,
+        "gang.scheduling.koordinator.sh/name": str,
+        "gang.scheduling.koordinator.sh/min-available": str,
+        "gang.scheduling.koordinator.sh/groups": str,
+        "gang.scheduling.koordinator.sh/network-topology-spec": str,
+        "kueue.x-k8s.io/workload": str,
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": str,
+        "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": str,
+        "karpenter.sh/do-not-disrupt": str,
+        "karpenter.sh/do-not-evict": str,
     },
     total=False,
 )
@@ -124,13 +137,19 @@ class ImageSource(Wire):
     reference: str = ""
 
 
+class EmptyDir(Wire):
+    medium: str = ""
+
+
 class Volume(DiskSources):
-    """The sources that affect where a pod runs."""
+    """The sources that affect where a pod runs, or whether it may be moved."""
 
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
     image: ImageSource | None = None
+    empty_dir: EmptyDir | None = None
+    host_path: Present | None = None
 
 
 class Gate(Wire):

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from berth.kinds.in_tree_volumes import disk_source
 from berth.kinds.kind import Json, omit_empty, omit_none, quantities, timestamp
+from berth.kinds.pod.membership import membership_annotations
 from berth.kinds.pod.requests import peak_requests
 from berth.kinds.pod.status import with_status
 from berth.kinds.selectors import label_selector, labels_of, node_term
+from berth.model.gang import PodGroup
 from berth.model.node import (
     BIND_MOUNT_OPTIONS,
     HOST_NETWORK_USER_NAMESPACES,
@@ -49,6 +51,8 @@ def write_pod(pod: Pod, now: datetime) -> Json:
         deletionTimestamp=timestamp(now if pod.terminating else None),
         labels=pod.labels,
         annotations=pod.annotations
+        | pod.eviction_annotations
+        | membership_annotations(pod)
         | omit_empty(**{DECISION_ANNOTATION: pod.rejected and pod.rejected.decision_id}),
     )
     if owner := pod.controller:
@@ -116,6 +120,8 @@ def _group(pod: Pod) -> Json:
     if "/" in pod.group:
         names = ("name", "podGroup", "podGroupReplicaKey")
         return {"workloadRef": dict(zip(names, pod.group.split("/", 2), strict=False))}
+    if pod.gang and pod.gang.kind == PodGroup.__name__:
+        return {"schedulingGroup": {"podGroupName": pod.gang.name}}
     if pod.group or "spec.schedulingGroup" in pod.unsupported:
         return {"schedulingGroup": {"podGroupName": pod.group}}
     return {}
@@ -194,6 +200,8 @@ def _volumes(pod: Pod) -> Iterator[Json]:
         yield {"name": f"disk-{number}", **disk_source(disk)}
     for number, image in enumerate(pod.volume_images):
         yield {"name": f"image-{number}", "image": {"reference": image}}
+    yield from ({"name": name, "emptyDir": {}} for name in pod.empty_dirs)
+    yield from ({"name": name, "hostPath": {"path": "/not-stored"}} for name in pod.host_paths)
 
 
 def _resource_claims(pod: Pod) -> Iterator[Json]:

@@ -114,7 +114,7 @@ class Shortfalls:
         usable = tuple(each for each in reach if not (whole and each.incomplete))
         matching = [
             offer
-            for offer in _selected(usable, of_class + request.selectors)
+            for offer in selected_offers(usable, of_class + request.selectors)
             if not (request.capacity or offer.device.shareable)
             or capacity_taken(request, offer.device) is not None
         ]
@@ -125,16 +125,16 @@ class Shortfalls:
                 return Shortfall(Cause.DEVICES_TAINTED, index, request, matching)
             return Shortfall(Cause.DEVICES_IN_USE, index, request, tolerated)
         left_out = tuple(each for each in reach if each not in usable)
-        if offers := _selected(left_out, of_class + request.selectors):
+        if offers := selected_offers(left_out, of_class + request.selectors):
             return Shortfall(Cause.DEVICE_POOL_INCOMPLETE, index, request, offers)
         if matching:
             return Shortfall(Cause.TOO_FEW_DEVICES, index, request, matching)
-        offers = _selected(usable, of_class)
+        offers = selected_offers(usable, of_class)
         code = Cause.NO_MATCHING_DEVICE if offers else Cause.NO_DEVICES_OF_CLASS
         return Shortfall(code, index, request, offers)
 
 
-def _selected(reach: Reach, selectors: tuple[str, ...]) -> list[Offer]:
+def selected_offers(reach: Reach, selectors: tuple[str, ...]) -> list[Offer]:
     parts = (part for pool in reach for part in pool.parts)
     found = (each for part in parts for each in part.select(selectors, STEPS_PER_NODE_MAX)[0])
     return [offer for offer, error in found if not error]

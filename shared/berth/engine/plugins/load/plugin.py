@@ -19,7 +19,7 @@ from berth.engine.plugins.load.columns import (
     report_at,
 )
 from berth.engine.plugins.load.estimates import estimate, is_prod
-from berth.engine.state.arrays import Mask, Numbers, any_of, divide_whole
+from berth.engine.state.arrays import Mask, Numbers, any_of, at_least_zero, divide_whole
 from berth.engine.state.changes import Change
 from berth.engine.state.cluster import Cluster
 from berth.model.pod import Pod
@@ -69,8 +69,7 @@ class LoadAwareScheduling(Plugin):
         for index, own in enumerate(self.estimate(pod).values()):
             weight = self.args.resource_weights.get(self._resources[index], 0)
             if weight or dominant:
-                free = columns.free_times_100[index] - float(own * 100)
-                np.maximum(free, 0.0, out=free)
+                free = at_least_zero(columns.free_times_100[index] - float(own * 100))
                 terms.append((divide_whole(free, columns.divisor[index]), weight))
         if dominant:
             terms.append((np.minimum.reduce([scores for scores, _ in terms]), dominant))

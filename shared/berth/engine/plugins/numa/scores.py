@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from berth.engine.plugins.numa.columns import Group
 from berth.engine.plugins.numa.layout import Layout, zone_sets
-from berth.engine.state.arrays import MAX_SCORE, Numbers
+from berth.engine.state.arrays import MAX_SCORE, Numbers, filled
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, Resources
 from berth.model.topology import MILLICORES
@@ -102,7 +102,7 @@ def _zone_scores(
 def _percent_left(term: _Term) -> Small:
     taken = float(term.amount * MAX_SCORE) / term.available
     if not term.fits_everywhere:
-        np.minimum(taken, float(MAX_SCORE), out=taken)
+        np.minimum(taken, filled(taken.shape[1], float(MAX_SCORE)), out=taken)
     return MAX_SCORE - np.ceil(taken, out=taken).astype(np.uint8)
 
 

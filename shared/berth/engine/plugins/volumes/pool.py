@@ -1,10 +1,15 @@
 """The unclaimed volumes of one storage class, as columns."""
 
+from collections import defaultdict
+from functools import cached_property
+
 import numpy as np
+from msgspec.structs import replace
 
 from berth.engine.plugins.volumes.topology import Integers, NodeAccess
 from berth.engine.state.arrays import Mask
 from berth.engine.state.cache import LruCache
+from berth.engine.state.pod_matching import Label
 from berth.engine.state.table import NodeTable
 from berth.model.storage import PersistentVolume, PersistentVolumeClaim
 
@@ -15,14 +20,13 @@ _CLAIM_SHAPES_MAX = 64
 class Columns:
     """The volumes in order of preference. A volume's *slot* is its index in that order."""
 
-    def __init__(
-        self, table: NodeTable, volumes: list[PersistentVolume], earlier: NodeAccess | None
-    ):
+    def __init__(self, table: NodeTable, volumes: list[PersistentVolume], access: NodeAccess):
         self._table = table
         self.volumes = sorted(volumes, key=PersistentVolume.preference)
         self.slot_of = {volume.name: slot for slot, volume in enumerate(self.volumes)}
         self.free: Mask = np.ones(len(volumes), np.bool_)
-        self.access = NodeAccess(table, [volume.topology for volume in self.volumes], earlier)
+        self.access = access
+        access.set_items(table, [volume.topology for volume in self.volumes])
         self.sizes = np.array([volume.size_bytes for volume in self.volumes], np.int64)
         self._suited: LruCache[Mask] = LruCache(_CLAIM_SHAPES_MAX)
 
@@ -45,11 +49,30 @@ class Columns:
         return best
 
     def _suits(self, claim: PersistentVolumeClaim) -> Mask:
-        def build() -> Mask:
-            return np.array([volume.suits(claim) for volume in self.volumes], np.bool_)
+        def by_modes() -> Mask:
+            unselective = replace(claim, selector=())
+            return np.array([volume.suits(unselective) for volume in self.volumes], np.bool_)
 
-        shape = (claim.volume_mode, claim.attributes_class, claim.access_modes, claim.selector)
-        return self._suited.get(shape, build)
+        modes = (claim.volume_mode, claim.attributes_class, claim.access_modes)
+        suited = self._suited.get(modes, by_modes)
+        for rule in claim.selector:
+            having = np.zeros(len(self.volumes), np.bool_)
+            is_listing = rule.operator in ("In", "NotIn")
+            for label in [(rule.key, value) for value in rule.values] if is_listing else [rule.key]:
+                if label in self._slots_with:
+                    having[self._slots_with[label]] = True
+            suited = suited & (having if rule.operator in ("In", "Exists") else ~having)
+        return suited
+
+    @cached_property
+    def _slots_with(self) -> dict[Label | str, Integers]:
+        """By label, or by key alone."""
+        slots: defaultdict[Label | str, list[int]] = defaultdict(list)
+        for slot, volume in enumerate(self.volumes):
+            for key, value in volume.labels.items():
+                slots[key].append(slot)
+                slots[key, value].append(slot)
+        return {label: np.array(each, np.int64) for label, each in slots.items()}
 
 
 class VolumePool:
@@ -58,7 +81,7 @@ class VolumePool:
     def __init__(self) -> None:
         self.volumes: dict[str, PersistentVolume] = {}
         self._columns: Columns | None = None
-        self._access: NodeAccess | None = None
+        self.access = NodeAccess()
 
     def add(self, volume: PersistentVolume) -> None:
         self.volumes[volume.name] = volume
@@ -74,11 +97,8 @@ class VolumePool:
         if self._columns:
             self._columns.free[self._columns.slot_of[volume.name]] = False
 
-    def forget_nodes(self) -> None:
-        self._columns = self._access = None
-
     def columns(self, table: NodeTable) -> Columns:
         if self._columns is None:
-            self._columns = Columns(table, list(self.volumes.values()), self._access)
-            self._access = self._columns.access
+            self._columns = Columns(table, list(self.volumes.values()), self.access)
+        self.access.refresh(table)
         return self._columns

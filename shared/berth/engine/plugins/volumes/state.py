@@ -112,12 +112,12 @@ class Storage(ObjectIndex):
         attachments.settle(self.attachable, self._node_facts)
         return attachments
 
-    def note_node_change(self, change: Change) -> None:
+    def note_node_change(self, row: int, change: Change) -> None:
         if change & _MOVES_TOPOLOGY:
             for pool in self.pools.values():
-                pool.forget_nodes()
+                pool.access.note_node_change(row)
             for capacities in self.capacities.values():
-                capacities.forget_nodes()
+                capacities.access.note_node_change(row)
 
     def count_object(self, item: ClusterObject, sign: int) -> None:
         attachments = self.table.index(Attachments)

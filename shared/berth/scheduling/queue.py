@@ -9,6 +9,8 @@ A woken pod is also tried before its backoff ends, ahead of lower priorities, so
 take the room that woke it. That has a small share of the core, because wake-ups are coarse: one
 deleted pod wakes every pod that lacks room.
 
+A gang that lacks members is one entry, named by its `gang_key` in place of a UID.
+
 A search for victims can be deferred. The pod then waits as unschedulable, so freed room still
 reaches it at once, and is also queued for its search.
 """
@@ -22,7 +24,7 @@ from typing import Literal
 
 from berth.engine.state.changes import ANY_CHANGE, Change
 from berth.model.config import Config
-from berth_scheduling_core.fair_queue import FairQueue, Work
+from berth.scheduling.fair_queue import FairQueue, Work
 
 State = Literal["active", "backoff", "unschedulable", "in flight"]
 _Timer = tuple[float, int, str]
@@ -66,8 +68,22 @@ class Queue:
     def activate(self, uid: str, priority: int, namespace: str) -> None:
         """The pod is new, or has itself changed."""
         entry = self._entries.setdefault(uid, _Entry(priority, namespace))
-        if entry.state != "active":
+        if entry.state != "active" or entry.priority != priority:
+            entry.priority = priority
             self._move(uid, entry, "active")
+
+    def delay(self, uid: str, priority: int, namespace: str, until: float) -> None:
+        """Like `activate`, but not before then. It counts as no failure."""
+        entry = self._entries.setdefault(uid, _Entry(priority, namespace))
+        self.rest(uid)
+        entry.state, entry.priority = "backoff", priority
+        self._set_timer(uid, entry, until)
+
+    def rest(self, uid: str) -> None:
+        """It has nothing to try for now, but keeps its count of failures."""
+        if entry := self._entries.get(uid):
+            self._ready.remove(entry.search, uid)
+            self._move(uid, entry, "in flight")
 
     def discard(self, uid: str) -> None:
         if entry := self._entries.pop(uid, None):
@@ -113,9 +129,13 @@ class Queue:
         self._mark_unschedulable(uid, entry, wakes_on, now)
         self._ready.add(entry.search, uid, entry.namespace, entry.priority)
 
-    def rejected(self, uid: str, wakes_on: Change, now: float) -> None:
-        self._mark_unschedulable(uid, self._entries[uid], wakes_on, now)
-        self._ready.remove(self._entries[uid].search, uid)
+    def rejected(self, uid: str, wakes_on: Change, now: float, until: float | None = None) -> None:
+        """At `until` it is tried again even if nothing has changed."""
+        entry = self._entries[uid]
+        self._mark_unschedulable(uid, entry, wakes_on, now)
+        self._ready.remove(entry.search, uid)
+        if until is not None:
+            self._set_timer(uid, entry, until)
 
     def placed(self, uid: str) -> None:
         self._ready.remove(self._entries[uid].search, uid)
@@ -129,8 +149,10 @@ class Queue:
 
     def account(self, uid: str, seconds: float, now: float, *, searched: bool) -> None:
         """Charges an attempt's time. One that places its pod is free, unless it errored before."""
-        entry, ready = self._entries[uid], self._ready
+        entry, ready = self._entries.get(uid), self._ready
         ready.account(seconds, now)
+        if entry is None:
+            return
         if searched and entry.work == "repeated search":
             ready.charge(entry.work, entry.namespace, entry.priority, seconds, now)
         elif searched and not entry.has_searched:
@@ -174,9 +196,12 @@ class Queue:
         elif state == "backoff":
             doubled = self.config.initial_backoff_seconds * 2 ** min(entry.failures - 1, 32)
             backoff = min(doubled, self.config.max_backoff_seconds)
-            heapq.heappush(self._timers, (entry.failed_at + backoff, entry.version, uid))
-            if len(self._timers) > 2 * len(self._entries) + 64:
-                self._timers = sorted(filter(self._is_current, self._timers))
+            self._set_timer(uid, entry, entry.failed_at + backoff)
+
+    def _set_timer(self, uid: str, entry: _Entry, time: float) -> None:
+        heapq.heappush(self._timers, (time, entry.version, uid))
+        if len(self._timers) > 2 * len(self._entries) + 64:
+            self._timers = sorted(filter(self._is_current, self._timers))
 
     def _enqueue(self, uid: str, entry: _Entry, work: Work) -> None:
         entry.queued_for += (work,)

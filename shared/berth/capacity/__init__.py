@@ -1,0 +1,1 @@
+"""What room is left, which nodes to add, and which can go. Pure, like `berth.whatif`."""

@@ -1,0 +1,1 @@
+"""The queue and the engine together, with no I/O and no clock. The core and a backtest run it."""
