@@ -21,11 +21,11 @@ _STATUS_WIDTH, _CHECK_WIDTH = 9, 14
     type=click.Path(path_type=Path),
     help="The cluster.  [default: $KUBECONFIG, else ~/.kube/config]",
 )
-@option("--observe", is_flag=True, help="Ask only for the rights that observing needs.")
+@option("--observe", is_flag=True, help="Check only the permissions that observing needs.")
 @output_option
 @server_option
 def doctor(kubeconfig: Path | None, observe: bool, output: str, server: str) -> None:
-    """Check connections, versions, rights, the sources of usage and topology, and pods.
+    """Check connections, versions, RBAC, the sources of usage and NUMA reports, and pods.
 
     It changes nothing, and exits 1 if it finds a problem. A warning alone gives 0.
     """
