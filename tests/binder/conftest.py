@@ -85,6 +85,10 @@ class StandIn:
         self.logged.append(event)
         self.log(event)
 
+    def put_together(self, events):
+        self.logged += events
+        self.log(*events)
+
     def refusal(self, _request, reply):
         return reply.message
 

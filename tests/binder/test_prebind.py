@@ -8,8 +8,8 @@ from typing import get_args
 import pytest
 from msgspec import Struct
 
-from berth.events.types import BindFinished, Changed, Removed
-from berth.model.decision import Decision, Reservation
+from berth.events.types import LOG_START, BindFinished, Changed, Removed
+from berth.model.decision import Decision, GangAttempt, Reservation
 from berth.model.storage import StorageClass
 from berth_binder.prebind import STEPS
 from berth_binder.prebind.step import PreBindError, Step
@@ -142,3 +142,38 @@ async def test_a_pod_that_an_earlier_binder_bound_keeps_its_reservations(stand_i
     await restart(stand_in)
     assert (await stand_in.first(BindFinished, decision)).result == "bound"
     assert seating.calls == ["write a", "write b", "write a"]
+
+
+@pytest.fixture
+def gang(stand_in, seating, monkeypatch):
+    """The decisions of a needed member and a spare one. Each waits for a seat of its own name."""
+    monkeypatch.setattr(Decision, "reservations", property(lambda it: (Seat(it.pod.name),)))
+    attempts = {
+        name: GangAttempt("attempt", "g", 1, members=2, counted=0, fit=2, spare=name == "spare")
+        for name in ("needed", "spare")
+    }
+    return [stand_in.decision(name, gang=attempt) for name, attempt in attempts.items()]
+
+
+def log_together(stand_in, decisions):
+    stand_in.log(*(stand_in.engine.event(each, LOG_START) for each in decisions))
+
+
+@pytest.mark.parametrize(("state", "result"), [("ready", "bound"), ("undone", "failed")])
+async def test_a_gang_does_not_wait_for_a_spare_member(stand_in, gang, state, result):
+    needed, spare = gang
+    stand_in.log(seat_is("needed", "ready"))
+    log_together(stand_in, gang)
+    assert (await stand_in.first(BindFinished, needed)).result == "bound"
+    assert len(stand_in.sent("POST binding")) == 1
+    stand_in.log(seat_is("spare", state))
+    assert (await stand_in.first(BindFinished, spare)).result == result
+
+
+async def test_a_spare_member_is_withdrawn_with_its_gang(stand_in, seating, gang):
+    stand_in.log(seat_is("spare", "ready"))
+    log_together(stand_in, gang[::-1])
+    await async_wait_until(lambda: "write needed" in seating.calls)
+    stand_in.log(seat_is("needed", "undone"))
+    assert [(await stand_in.first(BindFinished, each)).result for each in gang] == ["failed"] * 2
+    assert not stand_in.sent("POST binding")
