@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.builders import node, pod
+from berth.explain.kueue import Queues
+from berth.model.visibility import limited_to
+from tests.builders import engine_with, node, pod
 from tests.gangs.test_explaining import why
 from tests.whatif.asking import manifest, run, template
 
@@ -47,6 +49,16 @@ def test_a_suspended_job_waits_for_quota_and_would_fit_with_its_flavors_tolerati
         "4 pods."
     )
     assert "default/job/train  queued" in run(cluster, "pending", "-A").stdout
+
+
+def test_a_namespaces_reader_is_not_told_what_the_whole_cluster_queue_uses():
+    cluster = [*NODES, *QUEUES, JOB, workload(conditions=no_quota("WaitingForQuota"))]
+    queues = Queues(engine_with(*cluster).ledger)
+    [waiting] = queues.workloads.values()
+    assert "has reserved 10 of its 8" in queues.diagnosis(waiting).text
+    with limited_to(waiting.namespace):
+        found = queues.diagnosis(waiting)
+    assert found.text.endswith('waits for quota ("insufficient unused quota")')
 
 
 def test_it_says_when_admission_would_not_be_enough():

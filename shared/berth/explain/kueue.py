@@ -26,6 +26,7 @@ from berth.model.kueue import (
 )
 from berth.model.pod import Membership, Pod
 from berth.model.selectors import selector_of
+from berth.model.visibility import only_namespace
 from berth.words import amount, counted, listed, selector_text
 
 QUEUED = "queued"
@@ -96,7 +97,9 @@ class Queues:
             text += "has its quota" if it.cluster_queue else "has no quota yet, and no reason"
         if it.evicted:
             text += f"; it was evicted ({it.evicted.reason}){_quoted(it.evicted.message)}"
-        if queue and not it.cluster_queue and (quotas := self._quotas_wanted(it, queue)):
+        # A ClusterQueue's use is that of every namespace that shares it.
+        shows_use = not it.cluster_queue and only_namespace() is None
+        if queue and shows_use and (quotas := self._quotas_wanted(it, queue)):
             uses = listed([*map(_use, quotas)], _QUOTAS_SHOWN)
             text += f"; ClusterQueue {queue.name} has reserved {uses}"
         figures = {"workload": it.name, "queue": it.queue, "reason": reason}
