@@ -9,7 +9,7 @@ from tests.claims import builders as devices
 from tests.history.rig import config_text
 from tests.load.reports import report
 from tests.sources.rig import berth
-from tests.whatif.asking import as_list, fit, run, workload
+from tests.whatif.asking import as_list, fit, manifest, run, workload
 
 NODES = [
     pooled("web-a", "general", "a"),
@@ -105,6 +105,25 @@ def test_devices_count_under_their_driver():
     assert "several nodes can use (1)" in run(cluster, "capacity").stdout
     unsure = run([node("n"), *published, user], "capacity")
     assert (unsure.exit_code, unsure.stdout.startswith("Cannot tell")) == (1, True)
+
+
+def test_a_tainted_device_is_not_free():
+    def tainted(effect):
+        return {"taints": [{"key": "broken", "effect": effect}]}
+
+    marks = [tainted("NoSchedule"), tainted("NoExecute"), None, tainted("None"), None]
+    published = [devices.device(f"gpu-{n}", fields=mark) for n, mark in enumerate(marks)]
+    rule = {"deviceSelector": {"device": "gpu-2"}, "taint": {"key": "k", "effect": "NoSchedule"}}
+    cluster = [
+        node("n"),
+        devices.resource_slice("n", published),
+        manifest("resource.k8s.io/v1alpha3", "DeviceTaintRule", "repair", rule),
+        devices.allocated(devices.claim("user"), "n", "gpu-0"),
+    ]
+    gpus = groups(cluster)[""].resources[devices.DRIVER]
+    assert (gpus.allocatable, gpus.requested, gpus.free) == (5, 1, 2)
+    assert gpus.largest_pod.free[devices.DRIVER] == 2
+    assert "2 unclaimed devices with a taint" in run(cluster, "capacity").stdout
 
 
 def test_the_order_of_the_objects_changes_nothing():

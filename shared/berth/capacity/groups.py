@@ -3,7 +3,7 @@
 It is arithmetic on the ledger, and builds no engine, which takes longer than the whole answer.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -15,8 +15,9 @@ from berth.capacity.devices import DeviceCounts, count_devices
 from berth.engine.plugins.load.args import LoadAwareArgs
 from berth.errors import InputError
 from berth.events.ledger import Ledger
-from berth.explain.new_nodes import INSTANCE_TYPE, is_node_agent, is_state_taint, pool_of
+from berth.explain.new_nodes import INSTANCE_TYPE, is_state_taint, pool_of
 from berth.model.config import Config
+from berth.model.eviction import is_node_agent
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, Resources
@@ -110,11 +111,11 @@ def _node_use(
     requested[PODS] = len(pods)
     allocatable.update(devices.on_node.get(node.name, ()))
     requested.update(devices.held_on_node.get(node.name, ()))
-    free = {}
+    free, tainted = {}, devices.tainted_on_node.get(node.name, Counter())
     if not (is_closed(node) or any(pod.unreadable for pod in pods)):
         for name, value in allocatable.items():
             held = len(nominees) if name == PODS else sum(p.requests.get(name, 0) for p in nominees)
-            free[name] = max(value - requested[name] - held, 0)
+            free[name] = max(value - requested[name] - held - tainted[name], 0)
         free.setdefault(PODS, 0)
     workload = [
         pod.requests | claimed if (claimed := devices.of_pod.get(pod.uid)) else pod.requests

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from berth.capacity.answer import Kept
 from berth.engine.gangs.gang import Gang
 from berth.engine.plugins.pod_topology_spread import HOSTNAME
-from berth.explain.new_nodes import is_control_plane, is_node_agent
+from berth.explain.new_nodes import is_control_plane
 from berth.model.decision import PodRef
 from berth.model.eviction import (
     annotation_against_eviction,
     annotation_against_removal,
     is_marked_safe,
+    is_node_agent,
     local_storage,
 )
 from berth.model.kinds import PodDisruptionBudget

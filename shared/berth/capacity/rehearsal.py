@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from berth.capacity.holds import must_move
 from berth.capacity.trials import Progress, Search, Trials, in_any_order
 from berth.events.types import Changed
-from berth.explain.new_nodes import is_node_agent
+from berth.model.eviction import is_node_agent
 from berth.model.node import CORDON
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS

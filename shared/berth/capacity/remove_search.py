@@ -23,7 +23,7 @@ from berth.capacity.holds import Holds, must_move
 from berth.capacity.rehearsal import Arrange, Rehearsal, largest_first, shuffled
 from berth.capacity.trials import Progress, Search
 from berth.engine.state.resources import taken_by
-from berth.explain.new_nodes import is_node_agent
+from berth.model.eviction import is_node_agent
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS
 

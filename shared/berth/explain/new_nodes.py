@@ -69,11 +69,6 @@ def zone_of(node: Node) -> str:
     return node.labels.get(ZONE) or node.labels.get(OLD_ZONE, "")
 
 
-def is_node_agent(pod: Pod) -> bool:
-    """Whether it is a DaemonSet's pod or a static one, which belongs to its node."""
-    return _is_run_by(pod, "DaemonSet") or _is_run_by(pod, "Node")
-
-
 def is_control_plane(node: Node) -> bool:
     return any(key in node.labels for key in _CONTROL_PLANE)
 
@@ -92,7 +87,7 @@ class NodeModel(NamedTuple):
         slices = cluster.objects(ResourceSlice).values()
         objects += (each for each in slices if each.nodes and each.nodes.name == name)
         pods = cluster.table.pods_on[cluster.table.row_of[name]].values()
-        return cls(node, (*objects, *(pod for pod in pods if _is_run_by(pod, "Node"))))
+        return cls(node, (*objects, *(pod for pod in pods if _is_static(pod))))
 
 
 class NodeAdder:
@@ -167,8 +162,8 @@ def _published_on(like: ResourceSlice, node: str) -> ResourceSlice:
     )
 
 
-def _is_run_by(pod: Pod, kind: str) -> bool:
-    return pod.controller is not None and pod.controller.kind == kind and not pod.finished
+def _is_static(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind == "Node"
 
 
 def emptied_report(

@@ -16,8 +16,9 @@ from berth.explain.answer import Suggestion
 from berth.explain.context import PodContext
 from berth.explain.filter_results import FilterResults
 from berth.explain.gates import gate_owner
-from berth.explain.new_nodes import is_node_agent, is_state_taint
+from berth.explain.new_nodes import is_state_taint
 from berth.explain.vm_hints import best_hint_for, frequency_wanted, without_hint
+from berth.model.eviction import is_node_agent
 from berth.model.limits import filter_weight
 from berth.model.node import CORDON, Node
 from berth.model.pod import Pod, Toleration

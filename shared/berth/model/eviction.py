@@ -53,6 +53,6 @@ def local_storage(pod: Pod) -> str | None:
     return next(found, None)
 
 
-def stays_on_node(pod: Pod) -> bool:
+def is_node_agent(pod: Pod) -> bool:
     """Whether it is a DaemonSet's pod, or a static one, whose controller is its node."""
     return pod.controller is not None and pod.controller.kind in ("DaemonSet", "Node")

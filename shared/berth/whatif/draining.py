@@ -9,7 +9,7 @@ from berth.errors import InputError
 from berth.events.types import Changed
 from berth.explain.unread import unread_reasons
 from berth.model.decision import PodRef
-from berth.model.eviction import annotation_against_eviction, local_storage, stays_on_node
+from berth.model.eviction import annotation_against_eviction, is_node_agent, local_storage
 from berth.model.node import CORDON, Node
 from berth.model.pod import Pod
 from berth.model.selectors import selects
@@ -61,7 +61,7 @@ def _drain(placer: Placer, names: Sequence[str]) -> Drain:
     known = {pod.uid for pod, _ in on_nodes}
     on_nodes, held = with_vms(Fleet(placer.engine), on_nodes, set(names))
     on_nodes.sort(key=lambda pair: (pair[0].namespace, pair[0].name))
-    leaving = [(pod, name) for pod, name in on_nodes if not stays_on_node(pod)]
+    leaving = [(pod, name) for pod, name in on_nodes if not is_node_agent(pod)]
     placer.drained, evictions = frozenset(names), Evictions(placer.engine.cluster)
     for name in names:
         node = placer.engine.ledger.nodes[name]
@@ -94,7 +94,7 @@ def _drain(placer: Placer, names: Sequence[str]) -> Drain:
         as_of=placer.now,
         nodes=tuple(names),
         moves=moves,
-        skipped=tuple(_ref(pod) for pod, _ in on_nodes if stays_on_node(pod)),
+        skipped=tuple(_ref(pod) for pod, _ in on_nodes if is_node_agent(pod)),
         budgets=budgets,
         notes=(
             *placer.notes(),

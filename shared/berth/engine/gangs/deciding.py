@@ -33,7 +33,7 @@ from berth.engine.plugins.gang_scheduling import GangSchedulingArgs
 from berth.engine.state.changes import Change
 from berth.engine.state.resources import ResourceIndex, room_past_preemption
 from berth.model.decision import Deallocation
-from berth.model.eviction import stays_on_node
+from berth.model.eviction import is_node_agent
 from berth.model.extender import ExtenderReply
 from berth.model.pod import Pod
 from berth.model.quantity import duration_seconds
@@ -377,7 +377,7 @@ def _has_affinity(pod: Pod) -> bool:
 
 
 def _ends(pod: Pod) -> bool:
-    return not stays_on_node(pod)
+    return not is_node_agent(pod)
 
 
 def _complete_since(waiting: list[Pod], need: int) -> datetime | None:

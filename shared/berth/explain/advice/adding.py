@@ -18,12 +18,12 @@ from berth.explain.new_nodes import (
     INSTANCE_TYPE,
     NodeAdder,
     is_control_plane,
-    is_node_agent,
     is_state_taint,
     pool_of,
     pool_text,
     zone_of,
 )
+from berth.model.eviction import is_node_agent
 from berth.model.limits import filter_weight
 from berth.model.node import Node
 from berth.model.pod import Pod, full_name

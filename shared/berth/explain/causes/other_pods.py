@@ -18,8 +18,8 @@ from berth.explain.advice.moving import unblock_rollout, wait_for_terminating
 from berth.explain.answer import Advice
 from berth.explain.case import Case, Finding, Remedy, finding
 from berth.explain.causes.labels import similar_keys
-from berth.explain.new_nodes import is_node_agent
 from berth.explain.spelling import corrected
+from berth.model.eviction import is_node_agent
 from berth.model.pod import Pod, PodTerm, Spread
 from berth.model.reasons import Cause
 from berth.model.visibility import is_visible

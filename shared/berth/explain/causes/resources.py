@@ -16,8 +16,8 @@ from berth.explain.advice.moving import move_pods, wait_for_terminating
 from berth.explain.answer import Advice
 from berth.explain.case import Case, Finding, described, finding
 from berth.explain.filter_results import FilterResults
-from berth.explain.new_nodes import is_node_agent
 from berth.explain.spelling import corrected
+from berth.model.eviction import is_node_agent
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, PODS, is_extended

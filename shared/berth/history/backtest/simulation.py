@@ -32,13 +32,13 @@ from berth.events.types import (
     Synced,
 )
 from berth.explain.context import profile_for
-from berth.explain.new_nodes import is_node_agent
 from berth.history.backtest.recorded import Life, Step
 from berth.history.backtest.status import Claims, NumaReports
 from berth.history.backtest.tally import SECOND, Tally, moment, ticks
 from berth.model.config import Config
 from berth.model.decision import Decision
 from berth.model.devices import ResourceClaim, ResourceClaimTemplate
+from berth.model.eviction import is_node_agent
 from berth.model.gang import GROUP_KINDS
 from berth.model.kinds import AnyObject
 from berth.model.pod import Pod

@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 from berth.capacity.devices import held_devices
 from berth.capacity.groups import in_usual_order, is_device
 from berth.events.types import Changed, Event, Removed
-from berth.explain.new_nodes import is_node_agent
 from berth.history.backtest.answer import Figures, Levels
 from berth.model.devices import DeviceId, ResourceClaim, ResourceSlice
+from berth.model.eviction import is_node_agent
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, Resources

@@ -22,6 +22,17 @@ def nanos(quantity: str) -> int:
     return signed_nanos(quantity) or 0
 
 
+def rules_for_pool(
+    rules: Iterable[DeviceTaintRule], driver: str, pool: str
+) -> list[DeviceTaintRule]:
+    return [rule for rule in rules if rule.driver in ("", driver) and rule.pool in ("", pool)]
+
+
+def repelling_taints(device: Device, pools_rules: list[DeviceTaintRule]) -> tuple[Taint, ...]:
+    added = (rule.taint for rule in pools_rules if rule.device in ("", device.name))
+    return tuple(t for t in (*device.taints, *added) if t and t.effect in _REPELLING)
+
+
 class Offer(NamedTuple):
     """A device, with what the other objects add to it."""
 
@@ -96,19 +107,14 @@ class Generation:
         self.counters_used: Counter[CounterId] | None = None
         """For `Devices`, which drops it when an allocation changes."""
         self._set_owners = {name: each.name for each in self.slices for name in each.counters}
-        self._rules = [
-            rule
-            for rule in rules
-            if rule.driver in ("", self.driver) and rule.pool in ("", self.name)
-        ]
+        self._rules = rules_for_pool(rules, self.driver, self.name)
         self.offers = {
             each.name: [self._offer(each, d) for d in each.devices] for each in self.slices
         }
         self._parts: dict[tuple[str, tuple[int, ...] | None], Part] = {}
 
     def _offer(self, owner: ResourceSlice, device: Device) -> Offer:
-        added = (rule.taint for rule in self._rules if rule.device in ("", device.name))
-        taints = (t for t in (*device.taints, *added) if t and t.effect in _REPELLING)
+        taints = repelling_taints(device, self._rules)
         counters = (
             ((self._owner_of(set_name, owner), set_name, name), nanos(amount))
             for set_name, amounts in device.consumes.items()
@@ -116,7 +122,7 @@ class Generation:
         )
         nodes = owner.nodes or device.nodes or NodeSelection()
         identity = DeviceId(self.driver, self.name, device.name)
-        return Offer(identity, device, nodes, tuple(taints), tuple(counters), self)
+        return Offer(identity, device, nodes, taints, tuple(counters), self)
 
     def _owner_of(self, set_name: str, own: ResourceSlice) -> str:
         """In 1.34 a counter set is in the device's own slice, and since then in another."""
