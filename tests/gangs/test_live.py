@@ -263,13 +263,12 @@ def test_a_volcano_group_is_inqueue_at_once_and_running_once_bound(team):
 
 def test_after_every_service_is_killed_the_rest_bind_as_logged(team):
     team.add_nodes(*FOUR_SLOTS)
-    lift = team.webhook.down(team.name, BINDING)
+    team.berth.binder.kill()  # So that the four decisions stay open.
     team.add(*builders.gang("g", 4))
     wait_until(lambda: len([each for each in team.decisions() if each.node]) == 4)
     decided = {each.pod.name: each.node for each in team.decisions() if each.node}
     for service in team.berth.all:
         service.kill()
-    lift()
     for name in ("g-0", "g-1"):  # As if the binder's requests for these had got through.
         binding = {"metadata": {"name": name}, "target": {"name": decided[name]}}
         team.kube.create(f"{team.pods}/{name}/binding", binding)
