@@ -29,6 +29,17 @@ def test_a_hot_node_gets_company_and_the_trade_off_is_what_the_threshold_allows(
     assert (found.suggestion.value, found.suggestion.node) == ("2", "hot")
 
 
+@pytest.mark.parametrize(("other_rack", "labelled"), [("r2", True), ("r1", False)])
+def test_a_node_to_add_has_the_selected_labels_that_its_pool_leaves_open(other_rack, labelled):
+    racks = {"a": "r1", "b": other_rack}
+    nodes = [node(name, "2", labels={"pool": "web", "rack": rack}) for name, rack in racks.items()]
+    full = [pod(f"on-{name}", "2", nodeName=name) for name in racks]
+    wanted = pod("p", "2", nodeSelector={"pool": "web", "rack": "r1"})
+    text = explain(engine_with(*nodes, *full), wanted).advice.text
+    assert text.startswith("Add a node to pool=web")
+    assert (", labelled rack=r1, and it would fit" in text) == labelled
+
+
 def test_an_expired_usage_report_is_named():
     nodes = [machine("silent"), report("silent", "0", age=999), node("tiny", "100m")]
     found = explain(engine_with(*nodes, report("tiny", "0"), config=configured()), standard())

@@ -133,7 +133,7 @@ ANSWERS = {
         [node("n1", "1"), node("n2", "1"), node("n3", labels={"disk": "ssd"})],
         pod("new", "5", nodeSelector={"disk": "ssd"}),
         "default/new is Pending: it requests 5 cpu, and the only node that it may use (n3) has 4. "
-        "Add a node with at least 5 cpu allocatable, and it would fit there.",
+        "Add a node with at least 5 cpu allocatable, labelled disk=ssd, and it would fit there.",
     ),
     "a DaemonSet's pod is about its own node": (
         [node("n1"), node("n2", "1", "1Gi"), node("n3")],

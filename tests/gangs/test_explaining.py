@@ -60,7 +60,14 @@ def test_the_nodes_to_add_are_counted_for_the_whole_gang():
     found = why([*racks(r1=3, r2=2), *gang("g", 9, topology=IN_A_RACK)], "g-0")
     assert codes(found) == ("gang-does-not-fit", "add-node")
     assert [each["labels"][RACK] for each in found["advice"]["new_nodes"]] == ["r1"] * 6
-    assert found["advice"]["text"].endswith("and rack r1 holds all 9.")
+    assert found["advice"]["text"].endswith(f", labelled {RACK}=r1, and rack r1 holds all 9.")
+    assert "3 nodes that it may use in rack r1" in found["diagnosis"]["text"]
+
+
+def test_an_incomplete_gang_is_told_both_ways_out():
+    found = why([*FOUR_SLOTS, *gang("g", 3, 4)], "g-0")
+    assert codes(found) == ("gang-incomplete", "add-members")
+    assert found["advice"]["text"].endswith("run 4 at once, or lower the gang's minimum to 3.")
 
 
 def test_members_too_large_for_any_node_get_enough_larger_ones():
@@ -165,10 +172,11 @@ def test_bad_input_holds_only_its_gang_and_is_named(name, tmp_path):
     assert words in made[0]["message"]
 
 
-def test_a_misspelled_topology_label_is_corrected():
-    found = why([*racks(r1=2), *gang("g", 2, topology={REQUIRED: "example.com/rak"})], "g-0")
+@pytest.mark.parametrize("written", ["example.com/rak", "rack", "other.io/rack"])
+def test_a_mistaken_topology_label_is_corrected(written):
+    found = why([*racks(r1=2), *gang("g", 2, topology={REQUIRED: written})], "g-0")
     assert found["advice"]["text"] == (
-        f"Change its required topology from example.com/rak to {RACK}, and rack r1 holds both."
+        f"Change its required topology from {written} to {RACK}, and rack r1 holds both."
     )
 
 

@@ -190,7 +190,7 @@ def test_another_schedulers_choice_of_a_hot_node_is_not_infeasible():
 def test_why_tells_a_node_that_is_avoided_from_one_that_is_refused():
     steered = explain(engine_with(*HOT, *COOL), standard(), "hot")
     assert "hot fits, but only as a last resort: cpu usage would be 98% of 8" in steered.answer
-    assert any(note.startswith("Load only steers") for note in steered.notes)
+    assert any(note.endswith("uses such a node as a last resort.") for note in steered.notes)
     strict = explain(engine_with(*HOT, *COOL, config=configured()), standard(), "hot")
     assert "On hot: cpu usage would be 98% of 8" in strict.answer
     assert not strict.notes

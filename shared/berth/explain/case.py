@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.engine.gangs.domains import domain_text, nodes_in
 from berth.engine.plugin import Objection
 from berth.engine.state.arrays import Mask
 from berth.explain.answer import Advice, Diagnosis
@@ -70,6 +71,9 @@ class Case:
     def the_nodes(self) -> str:
         """Such as "the 9 nodes that it may use (pool=web)"."""
         which = "that it may use" if np.array_equal(self.nodes, self.meant) else "left to it"
+        domain = self.pod.gang.within if self.pod.gang else ()
+        if domain and not (self.nodes & ~nodes_in(self.context.table, domain)).any():
+            which += f" in {domain_text(domain)}"
         return described(self.context, self.nodes, which)
 
     @property

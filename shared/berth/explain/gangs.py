@@ -11,11 +11,11 @@ from berth.engine.gangs.deciding import HOLDING, SEARCH_LIMITED
 from berth.engine.gangs.domains import Domain, domain_text
 from berth.engine.gangs.gang import GROUP_MISSING, INCOMPLETE, NO_FIT, NO_TOPOLOGY, PREEMPTING, Gang
 from berth.engine.plugin import AttemptError
-from berth.engine.state.groupings import label_keys
 from berth.explain.advice import gangs as advice
 from berth.explain.answer import Advice, Diagnosis, DomainRoom, GangSummary, NodeVerdict
 from berth.explain.case import Finding, Remedy
 from berth.explain.causes import find_cause
+from berth.explain.causes.labels import similar_keys
 from berth.explain.context import PodContext
 from berth.explain.filter_results import FilterResults
 from berth.explain.gang_trials import GangTrials
@@ -193,7 +193,7 @@ class GangCase:
         """For a gang that was not tried on any node."""
         gang, cluster = self._gang, self._context.engine.cluster
         if self.result.code == NO_TOPOLOGY:
-            near = corrected(gang.required, sorted(label_keys(cluster.table)))
+            near = next(iter(similar_keys(cluster.table, gang.required)), None)
             if near is None:
                 return Advice("label-nodes", f"Label the nodes with {gang.required}.")
             then = self._trials.with_topology(near)
@@ -207,6 +207,17 @@ class GangCase:
             near = corrected(gang.name, names)
             text = f"Create the PodGroup {gang.name} in the namespace {gang.namespace}"
             return Advice("create-group", text + f", or name {near} in the pods" * bool(near) + ".")
+        members = gang.counted + len(self.placer.waiting)
+        if (
+            self.result.code == INCOMPLETE
+            and members < gang.minimum
+            and not self.placer.gated_count
+        ):
+            text = (
+                f"If no more members are on their way, have its workload run {gang.minimum:,} at "
+                f"once, or lower the gang's minimum to {members:,}."
+            )
+            return Advice("add-members", text)
         return None
 
 

@@ -1,7 +1,7 @@
 """The node that a pool would add: a fresh copy of one of its nodes, with its DaemonSets."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import Resources
 from berth.model.storage import OLD_ZONE, ZONE, CSINode
 from berth.model.topology import TOPOLOGY, NodeResourceTopology, Stock
+from berth.words import listed
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 # Such as karpenter.sh/nodepool, eks.amazonaws.com/nodegroup and cloud.google.com/gke-nodepool.
@@ -67,6 +68,19 @@ def pool_text(pool: str) -> str:
 
 def zone_of(node: Node) -> str:
     return node.labels.get(ZONE) or node.labels.get(OLD_ZONE, "")
+
+
+def labels_text(nodes: Iterable[Node], like: Node, pod: Pod, always: Iterable[str] = ()) -> str:
+    """The labels that the pod needs of a copy of `like`, and that its pool and zone leave open."""
+    terms = (pod.node_affinity.required if pod.node_affinity else None) or ()
+    rules = (*pod.node_selector, *(rule for term in terms for rule in term.labels))
+    own, place = like.labels, (pool_of(like), zone_of(like))
+    peers = [node for node in nodes if (pool_of(node), zone_of(node)) == place]
+    asked = {rule.key for rule in rules if not rule.key.endswith("instance-type")} & own.keys()
+    keys = {key for key in asked if any(peer.labels.get(key) != own[key] for peer in peers)}
+    keys |= {key for key in always if key in own and not key.endswith("zone")}
+    labels = [f"{key}={own[key]}" for key in sorted(keys - {HOSTNAME})]
+    return f", labelled {listed(labels, len(labels))}" if labels else ""
 
 
 def is_control_plane(node: Node) -> bool:

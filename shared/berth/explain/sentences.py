@@ -291,8 +291,8 @@ def notes(results: FilterResults, found: Explanation, again: Decision) -> Iterat
         yield from recorded
     if _was_steered(again, results):
         yield (
-            "Load only steers: the nodes that are ruled out for their usage, or for an expired "
-            "report, do fit, and Berth uses them when no other node does."
+            "A node that is ruled out only for its usage, or for an expired usage report, still "
+            "fits. Berth uses such a node as a last resort."
         )
     differs = (
         decision and not (found.current or found.reconstruction) and decision.node != again.node

@@ -19,6 +19,7 @@ from berth.explain.new_nodes import (
     NodeAdder,
     is_control_plane,
     is_state_taint,
+    labels_text,
     pool_of,
     pool_text,
     zone_of,
@@ -245,7 +246,11 @@ def _advice(case: Case, choices: Iterator[_Option], rules: Selector = ()) -> Adv
         return None
     first = added[0][0]
     nodes = "a node" if len(added) == 1 else counted(len(added), "node")
-    what = _in_pool([each for each, _ in added]) if first.is_of_the_pool else _new(first, rules)
+    if first.is_of_the_pool:
+        what = _in_pool([each for each, _ in added])
+        what += labels_text(engine.ledger.nodes.values(), first.like, pod)
+    else:
+        what = _new(first, rules)
     who = f"{placed:,} of the" if placed <= len(siblings) else "the"
     who += f" {len(siblings) + 1:,} waiting pods of its workload would fit"
     text = f"Add {nodes}{what}, and {who if placed > 1 else 'it would fit there'}."

@@ -18,8 +18,9 @@ from berth.explain.causes import find_cause
 from berth.explain.context import PodContext, profile_for
 from berth.explain.filter_results import FilterResults
 from berth.explain.gang_trials import GangTrials, Then
-from berth.explain.new_nodes import NodeAdder, pool_text
+from berth.explain.new_nodes import NodeAdder, labels_text, pool_text
 from berth.model.decision import Decision
+from berth.model.node import Node
 from berth.model.pod import Pod, full_name
 from berth.model.quantity import CPU, MEMORY, is_extended, parse_all_nanos, round_all_up
 from berth.words import counted, listed, pod_name, titles
@@ -151,7 +152,11 @@ def _add_nodes(trials: GangTrials, placer: GangPlacer, result: GangResult) -> Ad
         then = trials.then(result)
     if then.node is None:
         return None
-    nodes = [f"{counted(n, 'node')} {kind}" for kind, n in Counter(map(_kind, added)).items()]
+    known, levels = engine.ledger.nodes.values(), [key for key, _ in result.domain]
+    copies = {each.like: Node(each.name, labels=each.labels) for each in added}
+    labels = {like: labels_text(known, n, trials.context.pod, levels) for like, n in copies.items()}
+    kinds = Counter(_kind(each) + labels[each.like] for each in added)
+    nodes = [f"{counted(n, 'node')} {kind}" for kind, n in kinds.items()]
     text = f"Add {listed(nodes)}{then.clause}."
     return Advice("add-node", text, then.node, new_nodes=tuple(added))
 
