@@ -12,6 +12,7 @@ from berth.questions.pending import pending
 from berth.questions.source import ObjectList
 from berth.questions.why import why
 from tests.builders import NOW, container, node, pod, read
+from tests.whatif.asking import run
 
 NODE = node("n1", "4")
 
@@ -239,3 +240,8 @@ def test_pending_groups_by_workload_and_cause_and_judges_each_shape_once(monkeyp
     assert len(judged) == 3
     assert groups(minutes=9) == [("sts/db", "db-8", 1), ("sts/db", "db-0", 2)]
     assert groups("shop") == [("sts/web", "web-0", 1)]
+
+
+def test_pending_names_the_scheduler_of_a_pod_that_fits():
+    text = run([node("n"), pod("p", schedulerName="default-scheduler")], "pending", "-A").stdout
+    assert "A node can take it, but default-scheduler has not bound it yet." in text

@@ -123,7 +123,7 @@ function waitRow(type, wait, isGang) {
   const { time, pod, since, until, ended, diagnosis, message, scheduler } = wait;
   const cause = diagnosis ? `${diagnosis.code}: ${diagnosis.text}` : message;
   const text = ended
-    ? [`${sentence(`${ended} after ${duration(since, until ?? time)}`)} `, cause && `It was ${cause}`]
+    ? [`${sentence(`${ended} after ${duration(since, until ?? time)}`)} `, cause && `Cause: ${cause}`]
     : [cause || "Not yet diagnosed", el("span.tag", {}, scheduler)];
   const address = podAddress(pod, { at: !ended && time });
   const named = isGang ? gangName(pod.namespace, diagnosis.about) : pod;

@@ -17,10 +17,10 @@ const WORKLOADS_AT_FIRST = 10;
 const codeOf = (group) => group.diagnosis?.code ?? "not yet bound";
 const podCount = (groups) => groups.reduce((sum, group) => sum + group.pods.length, 0);
 
-function cause({ diagnosis, message, pods }) {
+function cause({ diagnosis, message, pods, scheduler }) {
   if (!diagnosis) {
     const said = message ? ` Its scheduler last said: ${message}` : "";
-    return `A node can take it, and it is not bound yet.${said}`;
+    return `A node can take it, but ${scheduler} has not bound it yet.${said}`;
   }
   const differs = pods.some((each) => each.diagnosis);
   return differs ? `${pods[0].pod.name}: ${diagnosis.text}.` : sentence(diagnosis.text);

@@ -60,7 +60,8 @@ def _print_group(group: Diagnosed, now: datetime) -> None:
         _print_text(f"{text if lead else text[0].upper() + text[1:]}.")
     else:
         said = f" Its scheduler last said: {group.message}" if group.message else ""
-        _print_text(f"A node can take it, and it is not bound yet.{said}")
+        scheduler = group.scheduler or "its scheduler"
+        _print_text(f"A node can take it, but {scheduler} has not bound it yet.{said}")
     if advice:
         _print_text(advice.text)
         for command in advice.commands:

@@ -124,6 +124,8 @@ class Diagnosed(Struct, frozen=True):
     """The longest wait first."""
     message: str | None = None
     """What their scheduler wrote in the PodScheduled condition."""
+    scheduler: str | None = None
+    """Their schedulerName. None if there are no pods."""
 
 
 class Pending(Struct, frozen=True):

@@ -105,7 +105,7 @@ def _grouped(judged: Iterable[_Judged]) -> list[tuple[Pod, Diagnosed]]:
             said = pod.status.unscheduled if pod.status else None
             name, message = str(target._replace(namespace=None)), said.message if said else None
             group = Diagnosed(pod.namespace, name, pod.created, diagnosis, advice, [], message)
-            groups[key] = pod, group
+            groups[key] = pod, replace(group, scheduler=pod.scheduler)
         group = groups[key][1]
         own = None if diagnosis == group.diagnosis else diagnosis
         group.pods.append(WaitingPod(PodRef(pod.namespace, pod.name, pod.uid), pod.created, own))
